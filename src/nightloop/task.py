@@ -1,0 +1,16 @@
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["open", "running", "done", "failed", "blocked"]
+
+
+class Task(Struct, frozen=True, omit_defaults=True):
+    id: str
+    title: str
+    text: str  # opens the user message, so that a slash command expands
+    context: str = ""  # what the source knows beyond the task itself; bounded
+    checks: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()  # ids that must be done first
+    model: str | None = None
+    timeout: float | None = None

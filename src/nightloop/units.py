@@ -1,0 +1,51 @@
+"""Durations and clock times, as people type and read them."""
+
+import re
+from datetime import datetime, timedelta
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_AMOUNT = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
+
+
+def parse_duration(text: str) -> float:
+    """Seconds. A bare number is refused: people mean seconds and minutes equally often."""
+    spelled = text.strip().lower()
+    if spelled != "0" and not re.fullmatch(f"(?:{_AMOUNT})+", spelled):
+        raise ValueError(f"{text!r} is not a duration; write it with a unit, like 90s, 45m or 1h30m")
+    return sum(float(amount) * _SECONDS[unit[0]] for amount, unit in re.findall(_AMOUNT, spelled))
+
+
+def parse_deadline(text: str, now: float) -> float:
+    """Epoch seconds for a local time of day (its next occurrence), an ISO date and time, or a duration from now."""
+    local_now = datetime.fromtimestamp(now)
+    for pattern in ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p"):
+        try:
+            moment = datetime.combine(local_now.date(), datetime.strptime(text.replace(" ", ""), pattern).time())
+        except ValueError:
+            continue
+        return (moment if moment > local_now else moment + timedelta(days=1)).timestamp()
+    try:
+        return datetime.fromisoformat(text).timestamp() if "-" in text else now + parse_duration(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time; write it like 07:00, 7am, 2030-01-31T07:00 or 8h") from None
+
+
+def duration(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{max(seconds, 0):.1f}s".replace(".0s", "s")
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minutes:02}m" if minutes else f"{hours}h"
+    if minutes:
+        return f"{minutes}m{seconds:02}s" if seconds else f"{minutes}m"
+    return f"{seconds}s"
+
+
+def clock(at: float, now: float) -> str:
+    """Local time, with the day when it is far enough away to be unclear."""
+    return datetime.fromtimestamp(at).strftime("%H:%M:%S" if abs(at - now) < 20 * 3600 else "%a %d %b %H:%M")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
