@@ -87,12 +87,12 @@ def _read_body(draft: Draft, outline: Outline, node: Node, warnings: list[str]) 
         if child.mark.optional:
             left_out.update(range(child.start, child.end))
     direct = {*node.prose, *(child.start for child in node.children)}
-    question = None
+    question, answered = None, False
     for index, key, value in _fields(outline, node):
         if index in left_out:
             continue
         if key.lower() == "question":
-            question = None if re.search(r"(?i)\banswer:\s*+\S", value) else index
+            question, answered = index, bool(re.search(r"(?i)\banswer:\s*+\S", value))
         elif key.lower() == "answer":
             if not value:
                 left_out.add(index)
@@ -103,7 +103,8 @@ def _read_body(draft: Draft, outline: Outline, node: Node, warnings: list[str]) 
     kept = [index for index in range(node.start + 1, node.end) if index not in left_out]
     draft.text = f"{draft.text}\n{outline.text(kept)}".strip()
     if question is not None and draft.status == "failed":
-        draft.status = "open" if outline.text([index for index in kept if index > question]) else "blocked"
+        reply = outline.text([index for index in kept if index > question])
+        draft.status = "open" if answered or reply else "blocked"
 
 
 def _apply(draft: Draft, key: str, value: str, line: int, warnings: list[str]) -> bool:

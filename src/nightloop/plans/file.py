@@ -73,7 +73,9 @@ class PlanFile:
         if status == entry.status and not (status == "blocked" and question):
             return True
         self._unsaved = True
-        if entry.status not in ("running", "done"):
+        if entry.status == "open":
+            self._first_marks[task_id] = draft.mark
+        elif status == "running" and entry.status != "done":
             self._first_marks.setdefault(task_id, draft.mark)
         self._document.set_status(draft, status, self._first_marks.get(task_id) if status == "open" else None)
         added = self._document.ask(draft, one_line(question, 500) or _NO_QUESTION) if status == "blocked" else 0
@@ -82,7 +84,7 @@ class PlanFile:
             return False
         self._data, self._unsaved = data, False
         entry.status = draft.status = self._seen[task_id].status = status
-        if status != "running":
+        if status in ("open", "done"):
             self._first_marks.pop(task_id, None)
         if status == "done":
             self._reopened.discard(task_id)

@@ -81,10 +81,13 @@ class Layout:
             for node in root.below(lambda node: node.is_heading and not TASK_HEADING.match(node.title))
             if node.is_heading and TASK_HEADING.match(node.title) and self.roles[node] in ("", "plan")
         ]
-        if any(is_box(node) for section in sections for node in section.below()):
+        inside = {node for section in sections for node in section.below()}
+        if any(map(is_box, inside)):
             return sections
         bullets = self._under(items, "plan")
-        if any(not is_box(item) and (item.mark.word or not any(map(is_box, item.children))) for item in bullets):
+        plain = (item for item in bullets if not is_box(item))
+        # Without a status of its own, a bullet may be a detail of a task section, or a caption over boxes.
+        if any(item.mark.word or not (item in inside or any(map(is_box, item.children))) for item in plain):
             outside = (item for item in self._under(items, "") if item.mark.has_status and item.mark.status != "done")
             if stray := next(outside, None):
                 self.warnings.append(f"line {stray.start + 1}: this is outside the PLAN section, so it is not a task.")
@@ -116,7 +119,7 @@ class Layout:
 
 
 def _named_role(heading: Node) -> Role:
-    name = heading.title.strip("*_ ")
+    name = " ".join(heading.title.strip("*_").split())
     name = name[next((i for i, char in enumerate(name) if char.isalnum()), 0) :]  # past any emoji
     return next((role for role, pattern in _ROLES.items() if pattern.match(name)), "")
 

@@ -113,7 +113,7 @@ def read_heading(line: str) -> tuple[Mark, str]:
     words = list(_HEADING_WORD.finditer(line))
     for word in words[:1] + words[-1:]:
         before, after = line[: word.start()], line[word.end() :]
-        opening = before.lstrip("# \t")
+        opening = before.lstrip().lstrip("#").lstrip()
         if not opening or not after or TASK_HEADING.fullmatch(opening):
             return Mark(before, word=word[0], in_heading=True), (opening + after).strip()
-    return Mark(line, in_heading=True), line.lstrip("# \t")
+    return Mark(line, in_heading=True), line.lstrip().lstrip("#").lstrip()

@@ -12,7 +12,7 @@ from msgspec import Struct
 from nightloop.plans.fences import classify
 from nightloop.plans.marks import Mark, read_heading, read_item
 
-_HEADING = re.compile(r" {0,3}(#{1,6})(?:\s|$)")
+_HEADING = re.compile(r"[ \xa0]{0,3}(#{1,6})(?:\s|$)")
 _RULE = re.compile(r"\s*+([-*_=])(?:\s*+\1){2,}+\s*$")
 
 

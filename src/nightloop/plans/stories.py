@@ -47,6 +47,8 @@ class StoryPlan:
             line += text.count("\n", at, story.start)
             draft = _read_story(story.value, line)
             priorities[draft] = _priority(story.value.get("priority"))
+            if priorities[draft] == math.inf and "priority" in story.value:
+                self.warnings.append(f"line {line}: this story's priority is not a number, so it runs last.")
             self.pieces += text[at : story.start], text[story.start : story.end]
             self._piece_of[draft] = len(self.pieces) - 1
             line += self.pieces[-1].count("\n")
