@@ -1,3 +1,4 @@
+import zlib
 from typing import Literal
 
 from msgspec import Struct
@@ -14,3 +15,7 @@ class Task(Struct, frozen=True, omit_defaults=True):
     after: tuple[str, ...] = ()  # ids that must be done first
     model: str | None = None
     timeout: float | None = None
+
+    @property
+    def digest(self) -> str:
+        return f"{zlib.crc32(self.text.encode(errors='replace')):08x}"

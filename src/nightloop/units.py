@@ -32,7 +32,7 @@ def parse_deadline(text: str, now: float) -> float:
 
 def duration(seconds: float) -> str:
     if seconds < 9.95:
-        return f"{max(seconds, 0):.1f}s".replace(".0s", "s")
+        return f"{max(seconds, 0.1 if seconds > 0 else 0):.1f}s".replace(".0s", "s")
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:

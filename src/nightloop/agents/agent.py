@@ -1,0 +1,78 @@
+"""What the engine needs from a coding agent's command line."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from nightloop.journal.events import Quota, Role
+from nightloop.network.access import Access
+from nightloop.outcomes import Setback
+from nightloop.sandboxes.sandbox import Command, Result
+from nightloop.sandboxes.transfer import Files
+
+
+class Call(Struct, frozen=True):
+    role: Role  # only "work" may change anything
+    prompt: str
+    instructions: str
+    schema: dict[str, Any]
+    session: str
+    briefing: str = ""  # goes with the prompt, without becoming a slash command's argument
+    resume: bool = False
+    model: str | None = None
+    allowance: float | None = None
+    timeout: float = 3600
+
+
+class Activity(Struct, frozen=True):
+    kind: Literal["say", "tool", "output"]
+    text: str
+
+
+class Reply(Struct):
+    """What is known of a call so far."""
+
+    output: dict[str, Any] | None = None  # matches the call's schema, if the agent is to be believed
+    setback: Setback | None = None
+    finished: bool = False  # the agent has said its last word
+    give_up: bool = False  # the setback is certain, so the process need not be waited for
+    heard: bool = False  # the model has responded
+    in_tool: bool = False
+    cost: float | None = None  # of the whole conversation
+    tokens: int = 0
+    denied: list[str] = []
+
+
+class Decoder(Protocol):
+    reply: Reply
+
+    def feed(self, line: bytes) -> Iterator[Activity | Quota]: ...
+
+    def finish(self, result: Result) -> None:
+        """Leaves either output or a setback in the reply."""
+
+
+class Agent(Protocol):
+    def command(self, call: Call, env: Mapping[str, str]) -> Command: ...
+
+    def decoder(self, call: Call) -> Decoder: ...
+
+    def cost_query(self, session: str, env: Mapping[str, str]) -> Command | None:
+        """A command that reveals what a cut-off conversation cost, without calling the model."""
+
+    def interactive(self, arguments: list[str], env: Mapping[str, str]) -> Command: ...
+
+
+class Installation(Struct, frozen=True):
+    """An agent, with what it needs from this machine to run in a sandbox."""
+
+    agent: Agent
+    program: str
+    access: Access
+    home_folder: str  # its settings folder, like ".claude"
+    home_variable: str  # tells it where that folder is
+    home_files: Files = {}
+    project_files: Mapping[str, Path | bytes] = {}  # its files in the project, which come along even if ignored
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,81 @@
+"""Reads a failed result's text, for when no event says what went wrong or for how long."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from nightloop.outcomes import Fatal, Limited, Unavailable
+
+JUST_PASSED = 3600  # a reset named within the last hour is late, rather than a day or a year away
+
+_THROTTLED = re.compile(r"not your usage limit|temporar(y|ily)|rate limit(ed| reached)|overloaded", re.I)
+_NEEDS_A_PERSON = re.compile(r"credit balance|usage credits|API usage limits", re.I)
+_LIMITED = re.compile(r"(limit|cap) reached|hit your .*limit|out of extra usage|allocation has been disabled", re.I)
+_ONE_MODEL = re.compile(r"\b(opus|sonnet|haiku|fable)\b[\w .]{0,20} limit", re.I)
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+_RESET = re.compile(
+    rf"""(?:resets?|try\ again)\ (?:at\ |on\ )?
+    (?: (?P<iso>\d{{4}}-\d\d-\d\d)
+      | (?P<month>{"|".join(_MONTHS)})[a-z]*\ (?P<day>\d\d?)(?:st|nd|rd|th)?(?:,\ (?P<year>\d{{4}}))?
+      | (?P<weekday>{"|".join(_WEEKDAYS)})[a-z]* )?
+    ,?\ ?(?:at\ )?
+    (?: (?P<hour>\d\d?)(?=:|\ ?[ap]m)(?::(?P<minute>\d\d))?\ ?(?P<half>[ap]m)? )?
+    \ ?(?: \((?P<zone>[\w/+-]+)\) | (?P<utc>UTC) )?""",
+    re.I | re.X,
+)
+
+
+def read_failure(text: str, now: float) -> Limited | Unavailable | Fatal | None:
+    if _NEEDS_A_PERSON.search(text):
+        return Fatal(text, "Add credit or raise the limit in the account, or choose another --model, then run again.")
+    if _THROTTLED.search(text):
+        return Unavailable(text)
+    if _LIMITED.search(text):
+        return Limited(text, reset_time(text, now), one_model=bool(_ONE_MODEL.search(text)))
+    return None
+
+
+def reset_time(text: str, now: float) -> float | None:
+    if epoch := re.search(r"\|(\d{10})\b", text):
+        return float(epoch[1])
+    found = _RESET.search(text)
+    if not found or not any(found.group("iso", "month", "weekday", "hour")):
+        return None
+    hour = int(found["hour"] or 0)
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"].lower() == "pm" else 0)
+    try:
+        zone = _zone(found)
+        # When clocks go back a time happens twice; waking at the first and finding the limit still on gives the second.
+        moments = [
+            datetime.combine(day, time(hour, int(found["minute"] or 0), fold=fold), zone).timestamp()
+            for day in _days(found, datetime.fromtimestamp(now, zone).date())
+            for fold in (0, 1)
+        ]
+    except (ValueError, ZoneInfoNotFoundError, OSError):
+        return None
+    lateness = JUST_PASSED if found["hour"] else 86400  # a bare date means some time that day
+    return min((moment for moment in moments if moment > now - lateness), default=max(moments, default=None))
+
+
+def _zone(found: re.Match[str]) -> tzinfo | None:
+    name = found["zone"] or ("UTC" if found["utc"] else None)
+    return ZoneInfo(name) if name else None  # None is the machine's own
+
+
+def _days(found: re.Match[str], today: date) -> Iterator[date]:
+    if found["iso"]:
+        yield date.fromisoformat(found["iso"])
+    elif found["month"]:
+        for year in [int(found["year"])] if found["year"] else range(today.year - 1, today.year + 2):
+            with contextlib.suppress(ValueError):  # 29 February
+                day = date(year, _MONTHS.index(found["month"].lower()) + 1, int(found["day"]))
+                if found["year"] or abs((day - today).days) < 183:
+                    yield day
+    else:
+        for day in (today + timedelta(days=offset) for offset in range(-1, 8)):
+            if not found["weekday"] or _WEEKDAYS[day.weekday()] == found["weekday"].lower():
+                yield day

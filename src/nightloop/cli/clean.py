@@ -1,0 +1,63 @@
+"""Removes old runs. Work that exists nowhere else stays, unless the user insists."""
+
+import dataclasses
+from pathlib import Path
+
+from nightloop.errors import Problem
+from nightloop.files import remove_tree
+from nightloop.git import Git
+from nightloop.journal.file import read_state
+from nightloop.journal.runs import exclusive, run_folders
+from nightloop.journal.state import State
+from nightloop.project import Project, find_project
+from nightloop.sandboxes.choose import choose_backend
+from nightloop.settings import Settings
+from nightloop.units import count
+from nightloop.views.lines import Line, print_lines
+from nightloop.workspaces.history import REFS
+
+
+def clean_project(force: bool, dry_run: bool) -> None:
+    project = find_project(Path.cwd())
+    git, lines = Git(project.root), []
+    with exclusive(project):
+        for folder in run_folders(project):
+            try:
+                state = read_state(folder)
+            except Problem:
+                state = State()
+            refs = (
+                git("for-each-ref", "--format=%(refname)", f"{REFS}/{folder.name}/").split() if project.has_git else []
+            )
+            if not force and (reason := _reason_to_keep(project, state, refs)):
+                lines.append(Line(f"Kept {folder.name}: {reason}; --force removes it.", "warning"))
+                continue
+            if not dry_run:
+                if refs:
+                    git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs))
+                _discard_disks(folder, state)
+                remove_tree(folder)
+            lines.append(Line(f"{'Would remove' if dry_run else 'Removed'} {folder.name}"))
+    print_lines(lines or [Line("Nothing to clean.")])
+
+
+def _reason_to_keep(project: Project, state: State, refs: list[str]) -> str | None:
+    if state.end is None or state.end.resumable:
+        return "it can still be resumed"
+    git, done = Git(project.root), {f"tasks/{task.id}" for task in state.with_fate("done")}
+    unlanded = [
+        ref
+        for ref in refs
+        if not ref.endswith(tuple(done)) and not git("for-each-ref", "--count=1", "--contains", ref, "refs/heads/")
+    ]
+    return (
+        f"it has work on {count(len(unlanded), 'ref')} that is on no branch, such as {unlanded[0]}"
+        if unlanded
+        else None
+    )
+
+
+def _discard_disks(folder: Path, state: State) -> None:
+    for disk in folder.glob("workers/*") if state.start else ():
+        assert state.start
+        choose_backend(dataclasses.replace(Settings(), sandbox=state.start.sandbox)).discard(disk)

@@ -1,0 +1,60 @@
+"""The one error handler."""
+
+import contextlib
+import errno
+import io
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from nightloop.errors import Problem, disk_full
+from nightloop.text import printable
+
+
+def guarded(command: click.Command) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    code = _exit_code(command)
+    try:
+        sys.stdout.flush()
+    except OSError:  # the reader has gone; without this, Python would complain on the way out
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(code)
+
+
+def _exit_code(command: click.Command) -> int:
+    try:
+        return int(command.main(standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except Problem as problem:
+        message = str(problem)
+    except OSError as error:
+        place = error.filename or "the disk"
+        message = (
+            str(disk_full(place))
+            if error.errno == errno.ENOSPC
+            else f"{error.strerror or error}: {error.filename or ''}"
+        )
+    except Exception as error:
+        message = f"nightloop has a bug: {error!r}\n{_log_traceback()}"
+    click.echo(f"Error: {printable(message)}", err=True)
+    return 2
+
+
+def _log_traceback() -> str:
+    import traceback
+
+    import platformdirs
+
+    with contextlib.suppress(OSError):
+        log = platformdirs.user_state_path("nightloop", ensure_exists=True) / "crash.log"
+        log.write_text(traceback.format_exc(), "utf-8", "replace")
+        return f"Please report it, with {log}. Running the same command again resumes."
+    return ""

@@ -1,0 +1,64 @@
+"""Flags, made from the settings so that they mean the same in every command."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from nightloop.settings import OPTIONS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+LOOP_ONLY = ("until_check", "maximize", "minimize")
+SANDBOX = ("setup", "model", "sandbox", "network", "allow_host", "env", "mount", "copy")
+ENGINE = tuple(name for name in OPTIONS if name not in LOOP_ONLY)
+
+
+def settings_options(names: Iterable[str]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name in reversed(tuple(names)):
+            option, flag = OPTIONS[name], f"--{name.replace('_', '-')}"
+            extra = "  [repeatable]" if option.many else f"  [{option.shown_default}]" if option.shown_default else ""
+            kind: dict[str, Any] = {"type": option.parse, "metavar": option.metavar, "multiple": option.many}
+            add = click.option(flag, help=option.help + extra, **(kind if option.metavar else {"is_flag": True}))
+            command = add(command)
+        return command
+
+    return decorate
+
+
+def folder_option(command: Command) -> Command:
+    def change(context: click.Context, parameter: click.Parameter, folder: Path | None) -> None:
+        if folder:
+            os.chdir(folder)
+
+    kind = click.Path(exists=True, file_okay=False, path_type=Path)
+    text = "Act as if started in this folder."
+    return click.option("-C", type=kind, metavar="DIR", help=text, callback=change, is_eager=True, expose_value=False)(
+        command
+    )
+
+
+def run_options(command: Command) -> Command:
+    """How a run is started and shown, rather than how it works."""
+    for flag, text in reversed(
+        (
+            ("--dry-run", "Show what would be done, and call no model."),
+            ("--fresh", "Start a new run, rather than resume an unfinished one."),
+            ("--live", "Stream the agent's text and tool calls."),
+            ("--json", "Print events as JSON lines."),
+        )
+    ):
+        command = click.option(flag, is_flag=True, help=text)(command)
+    return folder_option(command)
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """The settings that were really typed."""
+    return {name: value for name, value in flags.items() if name in OPTIONS and not _is_unset(value)}
+
+
+def _is_unset(value: object) -> bool:
+    return value is None or value is False or value == ()

@@ -1,0 +1,91 @@
+"""Reading settings: flags, then the project's file, then the user's."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import platformdirs
+
+from nightloop.errors import Problem
+from nightloop.project import Project
+from nightloop.settings import OPTIONS, Settings
+
+PROJECT_FILE = "nightloop.toml"
+LARGEST_FILE = 1 << 20
+_COMMANDS = ("check", "setup", "until_check", "maximize", "minimize")
+
+
+def user_file() -> Path:
+    return Path(os.environ.get("NIGHTLOOP_CONFIG") or platformdirs.user_config_path("nightloop") / "config.toml")
+
+
+def project_file(project: Project) -> Path:
+    nearest = project.folder / PROJECT_FILE
+    return nearest if nearest.exists() else project.root / PROJECT_FILE
+
+
+def load_settings(
+    project: Project, flags: Mapping[str, Any], defaults: Mapping[str, Any], preset: Mapping[str, Any]
+) -> tuple[Settings, list[str]]:
+    """The settings, and a warning for each that the project was not allowed to make.
+
+    A mode's defaults give way to the files; its preset gives way only to flags.
+    """
+    users = _read(user_file())
+    per_project = users.pop("projects", {})
+    if not isinstance(per_project, dict) or not all(isinstance(table, dict) for table in per_project.values()):
+        raise Problem(f"{user_file()}: projects must hold one table for each folder.", 'Write [projects."~/code/app"].')
+    for folder, table in per_project.items():
+        if Path(folder).expanduser().resolve() == project.root:
+            users |= table
+    trusted = {**defaults, **_parse(users, user_file())}
+    given = {**preset, **flags}
+    on_host = (trusted | given).get("sandbox") == "none"
+    allowed, warnings = {}, []
+    for name, value in _parse(_read(project_file(project)), project_file(project)).items():
+        option = OPTIONS[name]
+        if (option.private and value not in option.narrowing) or (on_host and name in _COMMANDS):
+            if name not in given and value != trusted.get(name, getattr(Settings, name)):
+                why = "it would run on the host" if name in _COMMANDS else "a repository cannot widen its own sandbox"
+                flag = name.replace("_", "-")
+                warnings.append(f"Ignored {name} in {PROJECT_FILE}: {why}. Pass --{flag}, or set it in {user_file()}.")
+        else:
+            allowed[name] = value
+    return Settings(**(trusted | allowed | given)), warnings
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    if path.stat().st_size > LARGEST_FILE:
+        raise Problem(f"{path} is larger than 1 MB.", "A settings file needs only a few lines.")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Problem(f"{path} is not UTF-8.", "Save it again with UTF-8 as its encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise Problem(f"{path} is not valid TOML: {error}", 'Settings look like: check = "pytest -q"') from None
+
+
+def _parse(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    parsed = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in OPTIONS:
+            nearest = difflib.get_close_matches(name.lower(), OPTIONS, 1, 0.5)
+            hint = f"Did you mean {nearest[0]}?" if nearest else f"The settings are: {', '.join(OPTIONS)}."
+            raise Problem(f"{path}: there is no setting called {key!r}.", hint)
+        option = OPTIONS[name]
+        values = value if option.many and isinstance(value, list) else [value]
+        try:
+            if any(isinstance(each, list | dict) or (option.metavar and isinstance(each, bool)) for each in values):
+                raise ValueError(f"expected {option.metavar or 'true or false'}")
+            results = tuple(option.parse(str(each)) for each in values)
+        except (ValueError, click.BadParameter) as error:
+            raise Problem(f"{path}: bad value for {key}: {error}") from None
+        parsed[name] = results if option.many else results[0]
+    return parsed

@@ -1,0 +1,165 @@
+"""One attempt at a task: workspace, agent, verification, landing."""
+
+import asyncio
+import uuid
+
+import msgspec
+
+from nightloop.agents.agent import Call
+from nightloop.engine import landing
+from nightloop.engine.calls import call_agent
+from nightloop.engine.context import Run
+from nightloop.engine.verify import Evidence, Verifier
+from nightloop.engine.worker import Worker
+from nightloop.journal import events as ev
+from nightloop.journal.events import Answer, Position, Work
+from nightloop.journal.state import TaskState
+from nightloop.outcomes import Blocked, Conflicted, Discarded, Landed, Rejected, Setback
+from nightloop.prompts import prompt
+from nightloop.task import Task
+from nightloop.text import one_line, shorten, some
+from nightloop.workspaces.change import Change
+from nightloop.workspaces.script import FilesUnusable
+
+_TEXT = {"type": "string"}
+_SCHEMA = {
+    "type": "object",
+    "properties": {"status": {"enum": ["done", "blocked"]}, "summary": _TEXT, "notes": _TEXT, "question": _TEXT},
+    "required": ["status", "summary"],
+}
+
+
+async def attempt(run: Run, worker: Worker, task: Task) -> Landed | Setback:
+    """Picks up wherever the journal says that the task has got to."""
+    progress = run.state.running[task.id]
+    await worker.open()
+    if not progress.answer and (setback := await _let_agent_work(run, worker, task, progress)):
+        return setback
+    assert progress.answer and progress.work
+    if progress.answer.status == "blocked":
+        return Blocked(progress.answer.question or progress.answer.summary or "The agent gave no reason.")
+    change = await worker.workspace.inspect(progress.work)
+    return _objection(run, change) or await _verify_and_land(run, worker, task, progress.work, change)
+
+
+async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskState) -> Setback | None:
+    if not progress.work:
+        await landing.catch_up(run)
+        run.journal.write(ev.Saved(task.id, await worker.workspace.begin(run.state.tip)))
+    assert progress.work
+    if not progress.unsaved:
+        await worker.workspace.show(progress.work)
+    reply = await call_agent(run, worker.sandbox, task.id, _call(run, task, progress))
+    setback, answer = reply.setback, None
+    if not setback:
+        try:
+            given = msgspec.convert(reply.output, Answer)
+            answer = Answer(
+                given.status, *(shorten(text, 4000) for text in (given.summary, given.notes, given.question))
+            )
+        except msgspec.ValidationError as error:
+            setback = Rejected(f"the agent's answer was not valid: {error}")
+    try:
+        await save(run, worker, progress, answer)
+    except FilesUnusable as error:
+        return setback or Rejected("git cannot take the files", f"Git cannot record your files:\n{error}")
+    return setback
+
+
+async def save(run: Run, worker: Worker, progress: TaskState, answer: Answer | None = None) -> None:
+    assert progress.work
+    work, notices = await worker.workspace.collect(progress.work.base, finished=answer is not None)
+    run.journal.write(ev.Saved(progress.id, work, answer))
+    for notice in notices:
+        run.journal.write(msgspec.structs.replace(notice, task=progress.id))
+
+
+def _call(run: Run, task: Task, progress: TaskState) -> Call:
+    title = one_line(task.title)
+    if progress.session:
+        text, briefing = (
+            prompt("retry" if progress.feedback else "continue", title=title, feedback=progress.feedback),
+            "",
+        )
+    else:
+        assert progress.work
+        begun = progress.feedback or progress.work.tree != progress.work.base.view
+        parts = (
+            run.source.briefing(task, run.state),
+            _listed("This task's own checks, which must pass", progress.checks),
+            _listed("Already failing before this task", tuple(c for c in run.checks if c in run.state.failing)),
+            prompt("earlier", feedback=progress.feedback) if begun else "",
+        )
+        text, briefing = task.text, "\n\n".join(filter(None, parts))
+    return Call(
+        role="work",
+        prompt=text,
+        briefing=briefing,
+        instructions=prompt(
+            "work", checks=_listed("The project's checks", run.checks), instructions=run.source.instructions
+        ),
+        schema=_SCHEMA,
+        session=progress.session or str(uuid.uuid4()),
+        resume=bool(progress.session),
+        model=task.model or run.settings.model,
+        timeout=task.timeout or run.settings.timeout,
+    )
+
+
+def _listed(heading: str, commands: tuple[str, ...]) -> str:
+    return f"{heading}: {', '.join(f'`{command}`' for command in commands)}" if commands else ""
+
+
+def _objection(run: Run, change: Change) -> Setback | None:
+    if change.objections:
+        found = [f"{path} {why}" for path, why in change.objections.items()]
+        return Rejected(some(found, 2), "This cannot be committed:\n" + "\n".join(found[:20]))
+    if not change.paths and run.settings.discard_empty:
+        return Discarded("nothing changed")
+    if not change.paths and run.settings.review == "never":
+        return Rejected("nothing changed", "You said it was done, but no file has changed.")
+    return None
+
+
+async def _verify_and_land(run: Run, worker: Worker, task: Task, work: Work, change: Change) -> Landed | Setback:
+    verifier = Verifier(run, worker, task, change)
+    await landing.catch_up(run)
+    with run.queue.join() as place:
+        while True:
+            onto = await place.base()
+            replay = await asyncio.to_thread(run.history.replay, work, onto)
+            place.put_forward(None if replay.conflicts else replay.tree)
+            candidate = Work(Position(run.state.tip.commit, onto), replay.tree)
+            if replay.conflicts:
+                files = some(list(replay.conflicts), 20)
+                verdict: Evidence | Setback = Conflicted(f"conflict in {files}", prompt("conflict", files=files))
+            else:
+                verdict = await verifier.judge(candidate)
+            if not isinstance(verdict, Evidence | Rejected | Conflicted):
+                return verdict
+            if not isinstance(verdict, Evidence):
+                place.put_forward(None)
+            if not await place.turn(onto):
+                continue
+            async with run.moving_tip:
+                if onto != run.state.tip.view or _is_stale(verdict, run):
+                    continue
+                if isinstance(verdict, Evidence):
+                    await landing.land(run, task, replay.tree, change, verdict)
+                    return Landed()
+                return _rebased(run, task, work, replay.tree, verdict)
+
+
+def _is_stale(verdict: Evidence | Setback, run: Run) -> bool:
+    """A check that was allowed to fail may have become a gate while this waited its turn."""
+    return isinstance(verdict, Evidence) and not run.state.failing.issuperset(verdict.failing)
+
+
+def _rebased(run: Run, task: Task, work: Work, tree: str, verdict: Rejected | Conflicted) -> Setback:
+    """The agent must see what failed, which is its work on the new tip."""
+    if not run.state.based or work.base == run.state.tip:
+        return verdict
+    run.journal.write(ev.Saved(task.id, Work(run.state.tip, tree)))
+    return msgspec.structs.replace(
+        verdict, feedback=f"Your files now include work that landed meanwhile.\n\n{verdict.feedback}"
+    )

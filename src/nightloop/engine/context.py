@@ -1,0 +1,45 @@
+"""What the workers of one run share."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from nightloop.agents.agent import Installation
+from nightloop.engine.pacing import Pacer
+from nightloop.engine.queue import MergeQueue
+from nightloop.journal import events as ev
+from nightloop.journal.file import Journal
+from nightloop.journal.state import State
+from nightloop.project import Project
+from nightloop.settings import Settings
+from nightloop.sources.source import Source
+from nightloop.workspaces.workspace import History
+
+
+@dataclass
+class Run:
+    project: Project
+    settings: Settings
+    journal: Journal
+    source: Source
+    history: History
+    agent: Installation
+    moving_tip: asyncio.Lock = field(default_factory=asyncio.Lock)
+    passes: dict[tuple[str, str], ev.CheckEnded] = field(default_factory=dict)  # the latest, by tree and command
+
+    def __post_init__(self) -> None:
+        self.pacer = Pacer(self.journal, self.settings)
+        self.queue = MergeQueue(lambda: self.state.tip.view)
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.settings.check, *self.source.checks)))
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        """Every command that has a say in what is kept."""
+        others = (self.settings.maximize, self.settings.minimize, self.settings.until_check)
+        return (*self.checks, *filter(None, others))

@@ -1,0 +1,137 @@
+"""The loop: a free worker takes a task and attempts it until the policy says otherwise."""
+
+import asyncio
+import random
+import shutil
+import time
+from collections.abc import Callable
+
+from nightloop.engine import landing, policy, recovery, schedule
+from nightloop.engine.attempt import attempt
+from nightloop.engine.context import Run
+from nightloop.engine.pacing import Halt
+from nightloop.engine.policy import Park, Stop
+from nightloop.engine.verify import Verifier
+from nightloop.engine.worker import Worker
+from nightloop.errors import Problem, disk_full
+from nightloop.journal import events as ev
+from nightloop.journal.events import Work
+from nightloop.outcomes import Landed, Mishap, Setback
+from nightloop.sandboxes.sandbox import SandboxLost
+from nightloop.task import Task
+from nightloop.text import one_line, some
+from nightloop.workspaces.change import Change
+from nightloop.workspaces.script import FilesUnusable
+
+LEAST_FREE_SPACE = 4 << 20
+
+
+class Engine:
+    def __init__(self, run: Run, worker: Callable[[int], Worker]) -> None:
+        """`worker` gives the same worker for the same number."""
+        self._run, self._worker = run, worker
+        self._taken: set[str] = set()
+        self._task_ended = asyncio.Condition()
+
+    async def work(self) -> Stop:
+        run = self._run
+        await recovery.recover(run, self._worker)
+        if tasks := self._outstanding():
+            workers = [self._worker(number) for number in range(run.settings.jobs)]
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._take_baseline(workers[0]))
+                for worker in workers[1 : len(tasks)]:
+                    group.create_task(worker.open())
+            async with asyncio.TaskGroup() as group:
+                for worker in workers:
+                    group.create_task(self._keep_busy(worker))
+        return self._conclude()
+
+    async def _keep_busy(self, worker: Worker) -> None:
+        while task := await self._next_task(worker):
+            try:
+                await self._see_through(worker, task)
+            except Halt as halt:
+                if halt.stop.code == 2:
+                    raise
+                self._run.pacer.stopping = halt.stop  # the others may still land what they have
+            self._taken.remove(task.id)
+            async with self._task_ended:
+                self._task_ended.notify_all()
+
+    async def _see_through(self, worker: Worker, task: Task) -> None:
+        run, progress = self._run, self._run.state.running[task.id]
+        while not isinstance(outcome := await self._attempt(worker, task), Landed):
+            if shutil.disk_usage(run.journal.folder).free < LEAST_FREE_SPACE:
+                raise disk_full(f"the disk that holds {run.journal.folder}")  # and the task is not to blame
+            decision = policy.decide(outcome, progress, run.state, run.settings, time.time(), random.random())
+            if isinstance(decision, Stop):
+                raise Halt(decision)
+            if isinstance(decision, Park):
+                await landing.park(run, progress, decision.fate, decision.reason)
+                break
+            run.journal.write(decision)
+        landing.record_endings(run)
+        await worker.finish_task()
+
+    async def _attempt(self, worker: Worker, task: Task) -> Landed | Setback:
+        try:
+            if not worker.has_files:
+                await recovery.salvage(self._run, worker, task.id)
+            return await attempt(self._run, worker, task)
+        except SandboxLost as error:
+            await worker.close()
+            return Mishap(str(error))
+        except FilesUnusable as error:
+            await worker.discard()
+            return Mishap(f"the private copy was broken: {one_line(str(error))}", fresh=True)
+
+    async def _next_task(self, worker: Worker) -> Task | None:
+        run = self._run
+        async with self._task_ended:
+            while not run.pacer.stopping:
+                if task := schedule.pick(self._outstanding(), run.state, self._taken, worker.number, run.settings.jobs):
+                    stop = policy.out_of_means(run.state, run.settings, time.time())
+                    if stop and task.id not in run.state.running:
+                        run.pacer.stopping = stop
+                        break
+                    self._taken.add(task.id)
+                    run.journal.write(ev.TaskStarted(task.id, task.title, task.digest, worker.number, task.checks))
+                    landing.record(run, task.id, "running")
+                    return task
+                if not run.state.running:
+                    break
+                await self._task_ended.wait()
+            self._task_ended.notify_all()
+        return None
+
+    def _outstanding(self) -> list[Task]:
+        run = self._run
+        landing.record_endings(run)
+        tasks = list(run.source.outstanding(run.state))
+        for warning in run.source.warnings():
+            run.journal.write(ev.Notice("warning", warning))
+        if (left := run.source.remaining(tasks, run.state)) != run.state.outstanding:
+            run.journal.write(ev.Listed(left))
+        return tasks
+
+    async def _take_baseline(self, worker: Worker) -> None:
+        run, tip = self._run, self._run.state.tip
+        await worker.open()
+        if not run.state.baseline or run.state.baseline.measures != run.measures:
+            run.journal.write(await Verifier(run, worker, None, Change()).baseline(Work(tip, tip.view)))
+
+    def _conclude(self) -> Stop:
+        run, left = self._run, self._outstanding()
+        if run.pacer.stopping and left:
+            return run.pacer.stopping
+        unmet = schedule.unfinished(left, run.state)
+        for task in left:
+            reason = f"it follows {some([name for name in task.after if name in unmet], 3)}, which did not get done"
+            run.journal.write(ev.TaskEnded(task.id, task.title, "skipped", reason))
+        if not landing.record_endings(run):
+            raise Problem("Some statuses could not be written.", "Correct the plan, then run the same command again.")
+        code, reason = run.source.ending(run.state)
+        if failing := [command for command in run.checks if command in run.state.failing]:
+            return Stop(max(code, 1), f"{reason} But `{failing[0]}` failed before the run, and still does.")
+        return Stop(code, reason)

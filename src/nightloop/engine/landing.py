@@ -1,0 +1,99 @@
+"""Ends tasks. The journal is written first; refs, checkout and source then follow it, again if need be."""
+
+import asyncio
+import re
+import textwrap
+
+from msgspec.structs import replace
+
+from nightloop.engine.context import Run
+from nightloop.engine.verify import Evidence
+from nightloop.errors import Problem
+from nightloop.journal import events as ev
+from nightloop.journal.state import TaskState
+from nightloop.task import Status, Task
+from nightloop.text import one_line, some
+from nightloop.workspaces.change import Change
+from nightloop.workspaces.workspace import Commit
+
+_STATUS: dict[ev.Fate, Status] = {"done": "done", "failed": "failed", "blocked": "blocked"}
+
+
+async def catch_up(run: Run, starting: bool = False) -> None:
+    async with run.moving_tip:
+        if based := await asyncio.to_thread(run.history.catch_up, run.state, starting):
+            run.journal.write(based)
+            run.queue.changed()
+
+
+async def land(run: Run, task: Task, view: str, change: Change, evidence: Evidence) -> None:
+    answer = run.state.running[task.id].answer
+    assert answer
+    checked = f"Checked with: {'; '.join(evidence.passing)}" if evidence.passing else ""
+    subject = one_line(run.source.subject(task, answer), 72)
+    message = _message(run, task.id, subject, answer.summary, checked)
+    commit = await asyncio.to_thread(run.history.commit, run.state.tip, view, message)
+    for notice in commit.notices:
+        run.journal.write(replace(notice, task=task.id))
+    if weakened := change.touching_checks((*task.checks, *run.measures), run.project.subfolder):
+        run.journal.write(ev.Notice("tests", some(weakened, 10), task.id))
+    if on_host := change.running_on_host():
+        run.journal.write(ev.Notice("host", some(on_host, 10), task.id))
+    run.journal.write(
+        ev.TaskEnded(
+            task=task.id,
+            title=task.title,
+            fate="done",
+            position=commit.position,
+            commit=commit.id,
+            subject=subject,
+            files=tuple(change.paths)[:100],
+            passing=tuple(evidence.passing),
+            metric=evidence.metric,
+            goal_met=evidence.goal_met,
+        )
+    )
+    await publish(run)
+
+
+async def publish(run: Run) -> None:
+    if event := await asyncio.to_thread(run.history.publish, run.state):
+        run.journal.write(event)
+
+
+async def park(run: Run, task: TaskState, fate: ev.Fate, reason: str) -> None:
+    kept = await keep(run, task, reason)
+    run.journal.write(ev.TaskEnded(task.id, task.title, fate, reason, commit=kept.id, ref=kept.ref))
+
+
+async def keep(run: Run, task: TaskState, reason: str) -> Commit:
+    if not task.work:
+        return Commit()
+    message = _message(run, task.id, f"Not landed: {task.title}", reason)
+    return await asyncio.to_thread(run.history.keep, task.id, task.work, message)
+
+
+def record(run: Run, task: str, status: Status, question: str = "") -> bool:
+    try:
+        run.source.record(task, status, question)
+    except Problem as problem:
+        run.journal.write(ev.Notice("warning", f"Could not write the status of {task} yet. {problem}"))
+        return False
+    return True
+
+
+def record_endings(run: Run) -> bool:
+    """Whether the source now agrees with the journal."""
+    for task in list(run.state.unrecorded.values()):
+        assert task.ended
+        fate = task.ended.fate
+        if fate not in _STATUS or record(run, task.id, _STATUS[fate], task.ended.reason if fate == "blocked" else ""):
+            run.journal.write(ev.Recorded(task.id))
+    return not run.state.unrecorded
+
+
+def _message(run: Run, task: str, subject: str, *paragraphs: str) -> str:
+    body = "\n\n".join(textwrap.fill(one_line(text, 2000), 72, break_long_words=False) for text in paragraphs if text)
+    body = re.sub(r"^(?=---|#|diff |[\w-]+:)", " ", body, flags=re.M)  # or git would take it for a trailer or a patch
+    trailers = f"Nightloop-Run: {run.journal.folder.name}\nNightloop-Task: {task}"
+    return run.journal.secrets.mask("\n\n".join(filter(None, (one_line(subject, 72) or task, body, trailers)))) + "\n"

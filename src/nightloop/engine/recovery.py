@@ -1,0 +1,63 @@
+"""Getting back to a state that the journal fully describes, after a crash or on the way out."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from nightloop.engine import landing, policy
+from nightloop.engine.attempt import save
+from nightloop.engine.calls import ask_cost
+from nightloop.engine.context import Run
+from nightloop.engine.worker import Worker
+from nightloop.journal import events as ev
+from nightloop.workspaces.script import FilesUnusable
+
+
+async def recover(run: Run, worker: Callable[[int], Worker]) -> None:
+    state = run.state
+    await landing.publish(run)
+    for task in list(state.running.values()):
+        if task.work and not await asyncio.to_thread(run.history.holds, task.work):  # git has pruned it
+            run.journal.write(ev.Saved(task.id, None))
+        await salvage(run, worker(task.worker), task.id)
+    before = state.tip
+    await landing.catch_up(run, starting=True)
+    if before.view and state.tip.commit != before.commit:  # the user has moved on, and so may their dependencies have
+        for number in range(run.settings.jobs):
+            await worker(number).discard()
+    if state.waiting and not policy.pause_still_applies(state.waiting, run.settings):
+        run.journal.write(ev.WaitOver())
+    landing.record_endings(run)
+    outstanding = {task.id for task in run.source.outstanding(state)}
+    for task in [task for task in state.running.values() if task.id not in outstanding]:
+        await landing.park(run, task, "discarded", "it is no longer to be done")
+
+
+async def salvage(run: Run, worker: Worker, task: str) -> None:
+    """Takes the files and the cost of a call that was cut off into the journal."""
+    progress = run.state.running[task]
+    calls = [call for call in run.state.open_calls.values() if call.task == task]
+    if not progress.unsaved and not calls:
+        return
+    on_disk = await worker.attach()
+    if progress.unsaved:
+        with contextlib.suppress(FilesUnusable):
+            if on_disk and progress.work:
+                await save(run, worker, progress)
+    if progress.unsaved:
+        run.journal.write(ev.Saved(task, progress.work))
+    for call in calls:
+        cost = await ask_cost(run, worker.sandbox, call.session) if on_disk else None
+        run.journal.write(ev.CallEnded(task, call.role, call.session, cost))
+
+
+async def put_down(run: Run, worker: Callable[[int], Worker]) -> None:
+    """Leaves interrupted work on a ref as well, for a user who never resumes."""
+
+    async def one(task: str) -> None:
+        progress = run.state.running[task]
+        if worker(progress.worker).has_files:
+            await salvage(run, worker(progress.worker), task)
+        await landing.keep(run, progress, "The run was stopped.")
+
+    await asyncio.gather(landing.publish(run), *map(one, list(run.state.running)))

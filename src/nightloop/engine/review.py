@@ -1,0 +1,83 @@
+"""A second opinion, from a fresh call that can only read."""
+
+import uuid
+from collections import deque
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+from nightloop.agents.agent import Call
+from nightloop.engine.calls import call_agent
+from nightloop.engine.context import Run
+from nightloop.journal import events as ev
+from nightloop.journal.file import read_events, transcript_path
+from nightloop.outcomes import Mishap, Rejected, Setback
+from nightloop.prompts import prompt
+from nightloop.sandboxes.sandbox import Sandbox
+from nightloop.task import Task
+from nightloop.text import one_line, shorten, some
+from nightloop.workspaces.change import Change
+
+_SCHEMA = {
+    "type": "object",
+    "properties": {"verdict": {"enum": ["pass", "fail"]}, "reason": {"type": "string"}},
+    "required": ["verdict", "reason"],
+}
+
+
+class _Verdict(msgspec.Struct):
+    verdict: Literal["pass", "fail"]
+    reason: str
+
+
+def reason_to_review(mode: str, change: Change, gated: bool, weakened: list[str]) -> str | None:
+    if mode == "never":
+        return None
+    if weakened:
+        return f"it removed or rewrote tests or check settings ({some(weakened)})"
+    if not change.paths:
+        return "it changed no files"
+    if not gated:
+        return "no check gates it"
+    return "every task is reviewed" if mode == "always" else None
+
+
+async def review(
+    run: Run, sandbox: Sandbox, task: Task, why: str, change: Change, checks: Sequence[ev.CheckEnded]
+) -> Setback | None:
+    answer = run.state.running[task.id].answer
+    evidence = prompt(
+        "evidence",
+        why=why,
+        task=shorten("\n\n".join(filter(None, (task.text, task.context, run.source.instructions))), 20_000),
+        summary=answer.summary if answer else "",
+        transcript=_transcript(run, task.id),
+        checks="\n".join(f"$ {c.command}\n{c.output[-1000:]}\n(exit code {c.code})" for c in checks) or "(none)",
+        files=some(list(change.paths), 200) or "(none)",
+        patch=change.patch or "(empty)",
+    )
+    model = run.settings.review_model or task.model or run.settings.model
+    call = Call(
+        "review", evidence, prompt("review"), _SCHEMA, str(uuid.uuid4()), model=model, timeout=run.settings.timeout
+    )
+    reply = await call_agent(run, sandbox, task.id, call)
+    if isinstance(reply.setback, Rejected | Mishap):  # the reviewer's failing, which the worker cannot put right
+        return Mishap(f"no verdict from the reviewer: {reply.setback.reason}")
+    if reply.setback:
+        return reply.setback
+    try:
+        verdict = msgspec.convert(reply.output, _Verdict)
+    except msgspec.ValidationError as error:
+        return Mishap(f"no verdict from the reviewer: {error}")
+    passed, reason = verdict.verdict == "pass", shorten(verdict.reason, 3000)
+    run.journal.write(ev.Reviewed(task.id, why, passed, reason))
+    return (
+        None if passed else Rejected(f"the reviewer failed it: {one_line(reason)}", f"A reviewer failed it: {reason}")
+    )
+
+
+def _transcript(run: Run, task: str) -> str:
+    events = read_events(transcript_path(run.journal.folder, task))
+    steps = (step for step in events if isinstance(step, ev.Step) and step.role == "work" and step.kind != "prompt")
+    return "\n".join(f"[{step.kind}] {step.text}" for step in deque(steps, 40))[-16_000:] or "(it did nothing)"

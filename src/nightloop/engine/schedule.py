@@ -1,0 +1,41 @@
+"""Which task a free worker takes. Pure."""
+
+from collections.abc import Collection, Sequence
+
+from nightloop.journal.state import State
+from nightloop.task import Task
+
+
+def pick(tasks: Sequence[Task], state: State, taken: Collection[str], worker: int, jobs: int) -> Task | None:
+    """An interrupted task goes back to the worker that holds its conversation."""
+    resumed = {task.id for task in state.running.values() if task.worker % jobs == worker}.difference(taken)
+    if resumed and (task := next((task for task in tasks if task.id in resumed), None)):
+        return task
+    unmet = unfinished(tasks, state)
+    ready = (task for task in tasks if task.id not in state.running and unmet.isdisjoint(task.after))
+    if jobs == 1:
+        return next(ready, None)
+    chains = _chain_lengths(tasks)
+    return max(ready, key=lambda task: chains[task.id], default=None)
+
+
+def unfinished(tasks: Sequence[Task], state: State) -> set[str]:
+    return {task.id for task in tasks} | {task.id for task in state.with_fate("failed", "blocked")} | set(state.running)
+
+
+def _chain_lengths(tasks: Sequence[Task]) -> dict[str, int]:
+    """How many tasks, one after another, each one is holding up."""
+    by_id = {task.id: task for task in tasks}
+    followers = dict.fromkeys(by_id, 0)
+    for task in tasks:
+        for earlier in by_id.keys() & task.after:
+            followers[earlier] += 1
+    lengths = dict.fromkeys(by_id, 1)
+    settled = [name for name, number in followers.items() if not number]
+    for name in settled:
+        for earlier in by_id.keys() & by_id[name].after:
+            lengths[earlier] = max(lengths[earlier], lengths[name] + 1)
+            followers[earlier] -= 1
+            if not followers[earlier]:
+                settled.append(earlier)
+    return lengths

@@ -1,0 +1,95 @@
+"""Runs the engine to an orderly end, whether that comes from the work, a signal, the deadline or an error."""
+
+import asyncio
+import contextlib
+import errno
+import functools
+import signal
+from collections.abc import Callable
+
+from nightloop.engine import landing, recovery
+from nightloop.engine.context import Run
+from nightloop.engine.engine import Engine
+from nightloop.engine.pacing import Halt, sleep_until
+from nightloop.engine.policy import Stop
+from nightloop.engine.worker import Worker
+from nightloop.errors import Problem, disk_full
+from nightloop.journal import events as ev
+from nightloop.sandboxes.sandbox import SandboxLost
+from nightloop.workspaces.script import FilesUnusable
+
+TIME_TO_SAVE = 1.2  # the files stay on the worker's disk in any case
+STOP_SOON, STOP_NOW = signal.SIGUSR1, signal.SIGUSR2
+_CARRY_ON = "Run the same command to carry on."
+_EXPECTED = (Problem, OSError, SandboxLost, FilesUnusable)
+
+
+async def supervise(run: Run, make_worker: Callable[[int], Worker]) -> ev.RunEnded:
+    workers: dict[int, Worker] = {}
+
+    def worker(number: int) -> Worker:
+        return workers.get(number) or workers.setdefault(number, make_worker(number))
+
+    try:
+        stop = await _until_stopped(run, asyncio.create_task(Engine(run, worker).work()))
+        ended = ev.RunEnded(stop.code, stop.reason, resumable=stop.code > 1)
+        with contextlib.suppress(*_EXPECTED, TimeoutError):
+            async with asyncio.timeout(TIME_TO_SAVE):
+                await recovery.put_down(run, worker)
+        with contextlib.suppress(*_EXPECTED):  # a full disk, which the reason already names
+            landing.record_endings(run)
+            for task in run.state.running:
+                landing.record(run, task, "open")
+        try:
+            run.journal.write(ended)
+        except OSError:
+            run.journal.show(ended)
+        if not ended.resumable:
+            await asyncio.gather(*(worker(number).discard() for number in {*workers, *range(run.settings.jobs)}))
+        return ended
+    finally:
+        await asyncio.gather(*(each.close() for each in workers.values()))
+
+
+async def _until_stopped(run: Run, working: "asyncio.Task[Stop]") -> Stop:
+    loop, requested = asyncio.get_running_loop(), list[Stop]()
+
+    def cut_short(stop: Stop) -> None:
+        if not requested:
+            working.cancel()
+        requested.append(stop)
+
+    async def keep_deadline(moment: float) -> None:
+        await sleep_until(moment)
+        cut_short(Stop(3, f"The deadline has come. {_CARRY_ON}"))
+
+    asked = Stop(3, f"Stopped as asked. {_CARRY_ON}")
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup means what it says
+            loop.add_signal_handler(number, cut_short, Stop(130, f"Interrupted. {_CARRY_ON}"))
+    loop.add_signal_handler(STOP_NOW, cut_short, asked)
+    loop.add_signal_handler(STOP_SOON, functools.partial(setattr, run.pacer, "stopping", asked))
+    deadline = asyncio.create_task(keep_deadline(run.settings.until)) if run.settings.until else None
+    try:
+        return await working
+    except asyncio.CancelledError:
+        return requested[0]
+    except Exception as error:
+        return _stop_for(error)
+    finally:
+        if deadline:
+            deadline.cancel()
+
+
+def _stop_for(error: BaseException) -> Stop:
+    if isinstance(error, BaseExceptionGroup):
+        return _stop_for(error.exceptions[0])
+    if isinstance(error, Halt):
+        return error.stop
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Stop(2, str(disk_full("the disk")))
+    if isinstance(error, Problem):
+        return Stop(2, str(error))
+    if isinstance(error, _EXPECTED):
+        return Stop(2, f"The run could not go on: {error}\n{_CARRY_ON}")
+    raise error

@@ -1,0 +1,73 @@
+"""A worker is one sandbox with one workspace in it, kept from task to task."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from nightloop.engine.checks import run_command
+from nightloop.engine.context import Run
+from nightloop.errors import Problem
+from nightloop.sandboxes.outfit import Outfitter
+from nightloop.sandboxes.sandbox import Sandbox, SandboxLost
+from nightloop.text import shorten
+from nightloop.workspaces.script import FilesUnusable
+from nightloop.workspaces.workspace import Workspace
+
+
+class Worker:
+    sandbox: Sandbox
+
+    def __init__(self, number: int, run: Run, outfitter: Outfitter, workspace: Workspace, disk: Path) -> None:
+        self.number, self.workspace = number, workspace
+        self._run, self._outfitter, self._disk = run, outfitter, disk
+        self._stack = contextlib.AsyncExitStack()
+        self._attached = self._filled = self._ready = self._disk_is_new = False
+
+    @property
+    def has_files(self) -> bool:
+        return self._attached and self._filled
+
+    async def attach(self) -> bool:
+        """Starts the sandbox, and says whether its disk still holds the files of earlier work."""
+        if not self._attached:
+            spec = await asyncio.to_thread(self.workspace.spec, self._disk)
+            self.sandbox = await self._stack.enter_async_context(self._outfitter.sandbox(spec))
+            self._filled, self._attached = await self.workspace.attach(self.sandbox), True
+            self._disk_is_new = not self._filled and not (self._disk / "used").exists()
+            (self._disk / "used").touch()
+        return self._filled
+
+    async def open(self) -> None:
+        if self._ready:
+            return
+        if not await self.attach() and not self._disk_is_new:  # a crash cut its filling short
+            await self.discard()
+            await self.attach()
+        try:
+            if not self._filled:
+                await self.workspace.fill(self._run.state.tip)
+            await self._set_up()
+            if not self._filled:
+                await self.workspace.adopt()
+        except FilesUnusable as error:
+            raise Problem(f"Could not copy the project into the sandbox: {error}", "Run `nightloop doctor`.") from None
+        self._filled = self._ready = True
+
+    async def finish_task(self) -> None:
+        with contextlib.suppress(SandboxLost, FilesUnusable):  # the next task will find out, and mend it
+            if self._ready:
+                await self.workspace.end()
+
+    async def close(self) -> None:
+        self._attached = self._ready = False
+        await self._stack.aclose()
+
+    async def discard(self) -> None:
+        await self.close()
+        await asyncio.to_thread(self._outfitter.backend.discard, self._disk)
+
+    async def _set_up(self) -> None:
+        for command in self._run.settings.setup:
+            ended = await run_command(self._run, self.sandbox, "", command, "setup")
+            if ended.code != 0:
+                raise Problem(f"Set-up failed: {command}\n{shorten(ended.output, 2000)}", "Correct it and run again.")

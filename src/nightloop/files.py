@@ -1,0 +1,25 @@
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def remove_tree(folder: Path) -> None:
+    """Also removes what an agent made read-only or nested too deep for shutil."""
+    if folder.exists():
+        script = 'rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
+        subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={"PATH": os.defpath}, capture_output=True)
+
+
+def walk(top: Path, skipping: frozenset[str] = frozenset(), follow_links: bool = False) -> Iterator[Path]:
+    """The readable files at or below a path."""
+    seen = set()
+    found = [top] if top.is_file() else []
+    for folder, folders, names in os.walk(top, followlinks=follow_links):
+        real = os.path.realpath(folder)
+        folders[:] = [] if real in seen else sorted(set(folders) - skipping)
+        seen.add(real)
+        found += [Path(folder, name) for name in sorted(names)]
+    return (
+        path for path in found if path.is_file() and os.access(path, os.R_OK) if follow_links or not path.is_symlink()
+    )

@@ -1,0 +1,135 @@
+"""The one place that runs git on the host."""
+
+import asyncio
+import contextlib
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nightloop.errors import Problem
+from nightloop.streams import chunks
+
+# Hooks and monitors can live in the work tree, where an agent's landed change may have rewritten them.
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false")
+_INHERITED = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL", "GIT_EXEC_PATH")
+
+
+class GitFailed(Problem):
+    pass
+
+
+class Entry(NamedTuple):
+    mode: str
+    oid: str
+
+    @property
+    def exists(self) -> bool:
+        return self.mode != "000000"
+
+
+class Difference(NamedTuple):
+    old: Entry
+    new: Entry
+
+
+class Git:
+    def __init__(self, root: Path, env: Mapping[str, str] | None = None) -> None:
+        self.root = root
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
+        self.env = {**inherited, "LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1", **(env or {})}
+
+    def __call__(self, *args: str, stdin: str = "") -> str:
+        return os.fsdecode(self.raw(*args, stdin=os.fsencode(stdin))).removesuffix("\n")
+
+    def raw(self, *args: str, stdin: bytes = b"", highest_code: int = 0) -> bytes:
+        # Its own session, so that Ctrl-C cannot stop it half-way through the user's files.
+        done = subprocess.run(
+            _argv(args), cwd=self.root, env=self.env, input=stdin, capture_output=True, start_new_session=True
+        )
+        if not 0 <= done.returncode <= highest_code:
+            raise _failure(args, done.stderr)
+        return done.stdout
+
+    def maybe(self, *args: str) -> str | None:
+        try:
+            return self(*args)
+        except GitFailed:
+            return None
+
+    def paths(self, command: str, *args: str) -> list[str]:
+        return self(command, "-z", *args).split("\0")[:-1]
+
+    def resolve(self, name: str) -> str | None:
+        return self.maybe("rev-parse", "--quiet", "--verify", name)
+
+    def differences(self, old: str, new: str) -> dict[str, Difference]:
+        return {} if old == new else parse_raw(self.paths("diff-tree", "-r", "--no-renames", old, new))
+
+    @contextlib.contextmanager
+    def scratch_index(self) -> Iterator["Git"]:
+        with tempfile.TemporaryDirectory(prefix="nightloop-") as folder:
+            yield Git(self.root, {**self.env, "GIT_INDEX_FILE": f"{folder}/index"})
+
+    def stage(self, entries: Mapping[str, Entry]) -> None:
+        removals_first = sorted(entries.items(), key=lambda item: item[1].exists)
+        records = "".join(f"{entry.mode} {entry.oid}\t{path}\0" for path, entry in removals_first)
+        self("update-index", "-z", "--index-info", stdin=records)
+
+    def tree_with(self, base: str | None, entries: Mapping[str, Entry]) -> str:
+        with self.scratch_index() as git:
+            if base:
+                git("read-tree", base)
+            git.stage(entries)
+            return git("write-tree")
+
+    async def stream(self, *args: str, stdin: str = "") -> AsyncIterator[bytes]:
+        async with self._process(args) as process:
+            assert process.stdin and process.stdout
+            process.stdin.write(os.fsencode(stdin))
+            process.stdin.close()
+            async for chunk in chunks(process.stdout):
+                yield chunk
+
+    async def feed(self, *args: str, stdin: AsyncIterable[bytes]) -> None:
+        async with self._process(args) as process:
+            assert process.stdin
+            with contextlib.suppress(ConnectionError):  # git's own message says why it stopped reading
+                async for chunk in stdin:
+                    process.stdin.write(chunk)
+                    await process.stdin.drain()
+            process.stdin.close()
+
+    @contextlib.asynccontextmanager
+    async def _process(self, args: tuple[str, ...]) -> AsyncIterator[asyncio.subprocess.Process]:
+        pipe = asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(
+            *_argv(args), cwd=self.root, env=self.env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+        try:
+            yield process
+            _, stderr = await process.communicate()
+            if process.returncode:
+                raise _failure(args, stderr)
+        finally:
+            if process.returncode is None:
+                process.kill()
+
+
+def parse_raw(fields: list[str]) -> dict[str, Difference]:
+    """The NUL-separated fields of git's raw diff format."""
+    found = {}
+    for record, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old, new, _ = record.removeprefix(":").split()
+        found[path] = Difference(Entry(old_mode, old), Entry(new_mode, new))
+    return found
+
+
+def _argv(args: tuple[str, ...]) -> list[str]:
+    return ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args]
+
+
+def _failure(args: tuple[str, ...], stderr: bytes) -> GitFailed:
+    return GitFailed(f"git {args[0]} failed: {stderr[-2000:].decode(errors='replace').strip()}")

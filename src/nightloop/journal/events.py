@@ -1,0 +1,237 @@
+"""The journal's lines. Fields may be added with defaults; any other change needs a new VERSION and a migration."""
+
+import time
+from typing import Literal
+
+from msgspec import Struct, field
+
+VERSION = 1
+
+Role = Literal["work", "review", "plan"]
+Fate = Literal["done", "failed", "blocked", "discarded", "skipped"]
+WaitKind = Literal["limit", "overage", "reserve", "outage"]
+
+
+class Position(Struct, frozen=True):
+    commit: str | None  # None before a repository's first commit, and in place
+    view: str  # the tree of that commit with the user's uncommitted work on top
+
+
+class Work(Struct, frozen=True):
+    base: Position  # what it was made on
+    tree: str
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    status: Literal["done", "blocked"]
+    summary: str = ""
+    notes: str = ""
+    question: str = ""
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, tag_field="event", tag=True):
+    at: float = field(default_factory=time.time)
+
+
+class RunStarted(Event):
+    """Written again at each resume."""
+
+    version: int
+    run: str
+    key: str  # the same command has the same key
+    title: str
+    project: str
+    sandbox: str
+    payer: str
+    jobs: int
+    checks: tuple[str, ...]
+    budget: float | None = None
+    in_place: bool = False
+    metered: bool = True
+
+
+class Based(Event):
+    """The run took its starting point from the checkout."""
+
+    position: Position
+    branch: str | None  # None when HEAD is detached
+
+
+class Listed(Event):
+    outstanding: int
+
+
+class Baseline(Event):
+    measures: tuple[str, ...]  # every command that was run
+    failing: tuple[str, ...]
+    metric: float | None = None
+    goal_met: bool = False
+
+
+class TaskStarted(Event):
+    task: str
+    title: str
+    digest: str  # of its text, to tell whether the user has edited it since
+    worker: int
+    checks: tuple[str, ...] = ()
+
+
+class CallStarted(Event):
+    task: str
+    role: Role
+    session: str
+
+
+class Step(Event):
+    """Kept in the task's own transcript file, so that the journal stays quick to read."""
+
+    task: str
+    role: Role
+    kind: Literal["prompt", "say", "tool", "output"]
+    text: str
+
+
+class Quota(Event):
+    window: str
+    used: float
+    resets_at: float
+
+
+class CallEnded(Event):
+    task: str
+    role: Role
+    session: str
+    cost: float | None  # of the whole conversation so far
+    tokens: int = 0  # of this call
+    answered: bool = False  # whether the model was heard from at all
+
+
+class Saved(Event):
+    """The task's files, as they were when its agent last stopped."""
+
+    task: str
+    work: Work | None
+    answer: Answer | None = None
+
+
+class CheckStarted(Event):
+    task: str  # empty before the first task
+    command: str
+
+
+class CheckEnded(Event):
+    task: str
+    command: str
+    role: Literal["check", "setup", "metric", "goal"]
+    code: int | None  # None: it timed out
+    seconds: float
+    output: str
+    gates: bool = True
+
+
+class Reviewed(Event):
+    task: str
+    why: str
+    passed: bool
+    reason: str
+
+
+class Retrying(Event):
+    task: str
+    reason: str
+    feedback: str = ""
+    charge: Literal["failure", "conflict", "mishap", "nothing"] = "failure"
+    fresh: bool = False  # the conversation cannot go on
+
+
+class Waiting(Event):
+    task: str
+    kind: WaitKind
+    until: float
+    reason: str
+
+
+class WaitOver(Event):
+    pass
+
+
+class ModelSwitched(Event):
+    model: str
+    until: float
+    reason: str
+
+
+class TaskEnded(Event):
+    """For work that lands this is the point of no return: refs, plan and checkout are brought in line with it."""
+
+    task: str
+    title: str
+    fate: Fate
+    reason: str = ""
+    position: Position | None = None  # the run's new tip
+    commit: str | None = None  # the task's own: landed, or kept on `ref`
+    subject: str = ""
+    ref: str | None = None
+    files: tuple[str, ...] = ()
+    passing: tuple[str, ...] = ()
+    metric: float | None = None
+    goal_met: bool = False
+
+
+class Recorded(Event):
+    """The source has written the task's outcome down."""
+
+    task: str
+
+
+class Followed(Event):
+    position: Position
+
+
+class Diverted(Event):
+    """The checkout could not follow, so the commits wait on a branch."""
+
+    branch: str
+    reason: str
+
+
+NoticeKind = Literal["warning", "refused", "tests", "host", "ignored", "dropped", "uncommitted", "denied", "info"]
+
+
+class Notice(Event):
+    kind: NoticeKind
+    text: str
+    task: str = ""
+
+
+class RunEnded(Event):
+    code: int
+    reason: str
+    resumable: bool = False
+
+
+AnyEvent = (
+    RunStarted
+    | Based
+    | Listed
+    | Baseline
+    | TaskStarted
+    | CallStarted
+    | Step
+    | Quota
+    | CallEnded
+    | Saved
+    | CheckStarted
+    | CheckEnded
+    | Reviewed
+    | Retrying
+    | Waiting
+    | WaitOver
+    | ModelSwitched
+    | TaskEnded
+    | Recorded
+    | Followed
+    | Diverted
+    | Notice
+    | RunEnded
+)

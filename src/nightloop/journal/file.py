@@ -1,0 +1,99 @@
+"""The append-only journal of one run."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from nightloop.errors import Problem
+from nightloop.journal import events as ev
+from nightloop.journal.state import State
+from nightloop.secrecy import Secrets
+
+JOURNAL = "journal.jsonl"
+View = Callable[[ev.AnyEvent, State], None]
+
+_decoder = msgspec.json.Decoder(ev.AnyEvent)
+# Something outside the journal changes right after these, so they must outlast a power cut.
+_DURABLE = (ev.RunStarted, ev.TaskEnded, ev.RunEnded)
+_FREE_TEXT = ("text", "title", "subject", "output", "reason", "feedback", "summary", "notes", "question")
+
+
+def read_events(path: Path) -> Iterator[ev.AnyEvent]:
+    """A last line without its newline was torn by a crash, and never took effect."""
+    if not path.exists():
+        return
+    with path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if line.endswith(b"\n"):
+                yield decode(line, f"Line {number} of {path}")
+
+
+def decode(line: bytes, where: str) -> ev.AnyEvent:
+    try:
+        event: ev.AnyEvent = _decoder.decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        remedy = "Move that run's folder away to start afresh; its commits are safe in git."
+        raise Problem(f"{where} is damaged, or was written by a newer nightloop: {error}", remedy) from None
+    if isinstance(event, ev.RunStarted) and event.version > ev.VERSION:
+        raise Problem(f"{where} was written by a newer nightloop.", "Upgrade nightloop.")
+    return event
+
+
+def read_state(folder: Path) -> State:
+    state = State()
+    for event in read_events(folder / JOURNAL):
+        state.apply(event)
+    return state
+
+
+def transcript_path(folder: Path, task: str) -> Path:
+    return folder / "transcripts" / f"{task or '_run'}.jsonl"
+
+
+class Journal:
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
+        self.folder = folder
+        self.state = read_state(folder)
+        self.views: list[View] = []
+        self.secrets = secrets
+
+    def write(self, event: ev.AnyEvent) -> None:
+        if isinstance(event, ev.Notice) and (event.kind, event.task, event.text) in self.state.notices:
+            return
+        event = self._masked(event)
+        path = transcript_path(self.folder, event.task) if isinstance(event, ev.Step) else self.folder / JOURNAL
+        _append(path, msgspec.json.encode(event) + b"\n", durable=isinstance(event, _DURABLE))
+        self.show(event)
+
+    def show(self, event: ev.AnyEvent) -> None:
+        self.state.apply(event)
+        for view in self.views:
+            view(event, self.state)
+
+    def _masked(self, event: ev.AnyEvent) -> ev.AnyEvent:
+        def mask(name: str, value: object) -> object:
+            if isinstance(value, ev.Answer):
+                return ev.Answer(**{k: mask(k, v) for k, v in msgspec.structs.asdict(value).items()})  # type: ignore[arg-type]
+            if isinstance(value, tuple):
+                return tuple(mask(name, each) for each in value)
+            if not isinstance(value, str):
+                return value
+            text = value.encode(errors="replace").decode()  # a file name need not be valid UTF-8
+            return self.secrets.mask(text) if name in _FREE_TEXT else text
+
+        return msgspec.structs.replace(event, **{k: mask(k, v) for k, v in msgspec.structs.asdict(event).items()})
+
+
+def _append(path: Path, line: bytes, durable: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        size = file.tell()
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+            file.seek(0)
+            file.truncate(sum(len(whole) for whole in file if whole.endswith(b"\n")))
+        file.write(line)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())

@@ -1,0 +1,64 @@
+"""A project's runs on disk, and the lock that admits one at a time."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from nightloop.errors import Problem
+from nightloop.journal.events import RunStarted
+from nightloop.journal.file import JOURNAL, read_events, read_state
+from nightloop.project import Project
+
+
+def run_folders(project: Project) -> list[Path]:
+    """The most recently active comes first."""
+    journals = (project.state / "runs").glob(f"*/{JOURNAL}")
+    return [path.parent for path in sorted(journals, key=lambda path: path.stat().st_mtime_ns, reverse=True)]
+
+
+def unfinished_run(project: Project, key: str) -> Path | None:
+    for folder in run_folders(project):
+        first = next(read_events(folder / JOURNAL), None)
+        if isinstance(first, RunStarted) and first.key == key:
+            end = read_state(folder).end
+            return folder if end is None or end.resumable else None
+    return None
+
+
+def new_run(project: Project) -> Path:
+    return project.state / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+
+
+@contextlib.contextmanager
+def exclusive(project: Project) -> Iterator[None]:
+    """The kernel drops the lock however we end, so it is never stale."""
+    project.state.parent.mkdir(parents=True, exist_ok=True)
+    project.state.mkdir(mode=0o700, exist_ok=True)
+    with (project.state / "lock").open("a+") as lock:
+        for _ in range(5):  # someone asking whether a run is live holds it for an instant
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.02)
+        else:
+            runs = run_folders(project)
+            first = f"run {runs[0].name}, " if runs else ""
+            raise Problem(
+                f"nightloop is already running in this project ({first}process {live_process(project)}).",
+                "Wait for it, or end it with `nightloop stop`.",
+            )
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        yield
+
+
+def live_process(project: Project) -> int | None:
+    with contextlib.suppress(FileNotFoundError, ValueError), (project.state / "lock").open() as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(lock.read())
+    return None

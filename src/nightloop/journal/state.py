@@ -1,0 +1,190 @@
+"""Everything known about a run: a fold over its journal."""
+
+from collections import Counter
+
+from msgspec import Struct, field
+
+from nightloop.journal import events as ev
+from nightloop.journal.events import Answer, Position, Work
+
+
+class TaskState(Struct):
+    id: str
+    title: str
+    digest: str = ""
+    worker: int = 0
+    checks: tuple[str, ...] = ()
+    started_at: float = 0
+    session: str | None = None
+    work: Work | None = None
+    unsaved: bool = False  # the worker's files are newer than `work`
+    answer: Answer | None = None  # given, and neither accepted nor rejected yet
+    feedback: str = ""  # the model has not heard this yet
+    charges: Counter[str] = field(default_factory=Counter)
+    fruitless_waits: int = 0
+    phase: str = "starting"
+    doing: str = ""
+    cost: float = 0
+    tokens: int = 0
+    failed_check: ev.CheckEnded | None = None
+    ended: ev.TaskEnded | None = None
+
+
+class State(Struct):
+    start: ev.RunStarted | None = None  # the latest
+    began_at: float = 0
+    last_at: float = 0
+    based: ev.Based | None = None
+    tip: Position = Position(None, "")
+    followed: Position = Position(None, "")
+    diverted: ev.Diverted | None = None
+    baseline: ev.Baseline | None = None  # None again once the user has committed something else
+    failing: frozenset[str] = frozenset()  # project checks that fail at the tip, and so do not gate yet
+    first_metric: float | None = None
+    metric: float | None = None
+    goal_met: bool = False
+    preparing: str = ""  # the command that is running before the first task
+    outstanding: int = 0
+    tasks: dict[str, TaskState] = {}
+    running: dict[str, TaskState] = {}
+    unrecorded: dict[str, TaskState] = {}  # ended, but the source may not know yet
+    finished: list[TaskState] = []  # in the order they ended
+    cost: float = 0
+    tokens: int = 0
+    session_costs: dict[str, float] = {}
+    open_calls: dict[str, ev.CallStarted] = {}  # by session: their cost is not known yet
+    quotas: dict[str, ev.Quota] = {}
+    waiting: ev.Waiting | None = None
+    fallback: ev.ModelSwitched | None = None
+    notices: dict[tuple[str, str, str], ev.Notice] = {}
+    end: ev.RunEnded | None = None
+
+    def apply(self, event: ev.AnyEvent) -> None:
+        self.last_at = event.at
+        match event:
+            case ev.RunStarted():
+                self.start, self.began_at, self.end = event, self.began_at or event.at, None
+            case ev.Based():
+                if event.position.commit != self.tip.commit:
+                    self.baseline = None
+                self.based, self.tip, self.followed, self.diverted = event, event.position, event.position, None
+            case ev.Listed():
+                self.outstanding = event.outstanding
+            case ev.Baseline():
+                self.baseline, self.failing = event, frozenset(event.failing)
+                self.metric, self.goal_met = event.metric, event.goal_met
+                self.first_metric = event.metric if self.first_metric is None else self.first_metric
+            case ev.CheckStarted(task=""):
+                self.preparing = event.command
+            case ev.TaskStarted():
+                self._start_task(event)
+            case ev.CallStarted():
+                self.open_calls[event.session] = event
+            case ev.CallEnded():
+                self._count_cost(event)
+            case ev.Quota():
+                self.quotas[event.window] = event
+            case ev.Waiting() if not self.waiting or event.until > self.waiting.until or self.waiting.until < event.at:
+                self.waiting = event
+            case ev.WaitOver():
+                self.waiting = None
+            case ev.ModelSwitched():
+                self.fallback = event
+            case ev.TaskEnded():
+                self._end_task(event)
+            case ev.Recorded():
+                self.unrecorded.pop(event.task, None)
+            case ev.Followed():
+                self.followed, self.diverted = event.position, None
+            case ev.Diverted():
+                self.diverted = event
+            case ev.Notice():
+                self.notices[event.kind, event.task, event.text] = event
+            case ev.RunEnded():
+                self.end = event
+        if task := self.running.get(getattr(event, "task", "")):
+            _advance(task, event)
+            task.phase, task.doing = _activity(task, event)
+
+    def with_fate(self, *fates: ev.Fate) -> list[TaskState]:
+        return [task for task in self.tasks.values() if task.ended and task.ended.fate in fates]
+
+    def ended_in_a_row(self, *fates: ev.Fate) -> int:
+        """How many tasks have met these fates since one was last done."""
+        streak = 0
+        for task in reversed(self.finished):
+            assert task.ended
+            if task.ended.fate == "done":
+                break
+            streak += task.ended.fate in fates
+        return streak
+
+    def _start_task(self, event: ev.TaskStarted) -> None:
+        task = self.running.get(event.task) or TaskState(event.task, event.title, started_at=event.at)
+        if task.digest != event.digest:
+            task.session = task.answer = None
+        task.title, task.digest, task.worker, task.checks = event.title, event.digest, event.worker, event.checks
+        self.tasks[task.id] = self.running[task.id] = task
+
+    def _count_cost(self, event: ev.CallEnded) -> None:
+        self.open_calls.pop(event.session, None)
+        known = self.session_costs.get(event.session, 0)
+        # A total can only go down if the CLI lost its record, and then it has counted from zero again.
+        added = 0 if not event.cost else event.cost - known if event.cost >= known else event.cost
+        self.session_costs[event.session] = event.cost or known
+        self.cost += added
+        self.tokens += event.tokens
+        if task := self.tasks.get(event.task):
+            task.cost += added
+            task.tokens += event.tokens
+
+    def _end_task(self, event: ev.TaskEnded) -> None:
+        task = self.running.pop(event.task, None) or TaskState(event.task, event.title, started_at=event.at)
+        task.ended = event
+        self.outstanding = max(0, self.outstanding - 1)
+        self.tasks[task.id] = self.unrecorded[task.id] = task
+        self.finished.append(task)
+        if event.fate == "done":
+            task.failed_check = None
+            self.tip = event.position or self.tip
+            self.failing -= set(event.passing)
+            self.metric, self.goal_met = self.metric if event.metric is None else event.metric, event.goal_met
+
+
+def _advance(task: TaskState, event: ev.AnyEvent) -> None:
+    match event:
+        case ev.CallStarted(role="work"):
+            task.session, task.unsaved = event.session, True
+        case ev.CallEnded(answered=True):
+            task.fruitless_waits = 0
+            if event.role == "work":
+                task.feedback = ""
+        case ev.Saved():
+            task.work, task.answer, task.unsaved = event.work, event.answer, False
+        case ev.CheckEnded(role="check", gates=True) if event.code != 0:
+            task.failed_check = event
+        case ev.Waiting():
+            task.fruitless_waits += 1
+        case ev.Retrying():
+            task.charges[event.charge] += 1
+            if event.feedback:
+                task.feedback, task.answer = event.feedback, None
+            if event.fresh:
+                task.session = None
+
+
+def _activity(task: TaskState, event: ev.AnyEvent) -> tuple[str, str]:
+    match event:
+        case ev.TaskStarted() | ev.Retrying():
+            return "starting", ""
+        case ev.CallStarted():
+            return "working" if event.role == "work" else "reviewing", ""
+        case ev.Step(kind="tool" | "say"):
+            return task.phase, event.text[:400]
+        case ev.CheckStarted():
+            return "checking", event.command
+        case ev.CheckEnded() | ev.Reviewed():
+            return "landing", ""
+        case ev.Waiting():
+            return "waiting", ""
+    return task.phase, task.doing

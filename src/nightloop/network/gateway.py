@@ -1,0 +1,28 @@
+"""Adds the real credential to a sandbox's model requests, and to nothing else."""
+
+from urllib.parse import urlsplit
+
+import h11
+
+from nightloop.network.access import PLACEHOLDER, Route
+from nightloop.network.dial import Destination
+from nightloop.network.http import Forward, Refusal, relay
+from nightloop.sandboxes.sandbox import Service
+
+_CREDENTIAL_HEADERS = {b"authorization", b"x-api-key", b"x-goog-api-key", b"cookie"}
+
+
+def gateway(route: Route) -> Service:
+    """It has no socket on the host: the only way in is through a sandbox's own pipe."""
+
+    async def decide(request: h11.Request, body: bytes) -> Forward:
+        method, target = request.method.decode(), request.target.decode()
+        if not route.endpoints.fullmatch(f"{method} {target.partition('?')[0]}") or PLACEHOLDER in target:
+            raise Refusal(404, "only the model's own endpoints can be called")
+        signed = await route.sign(method, route.upstream + target, body)
+        added = [(name.lower().encode(), value.encode()) for name, value in signed.items()]
+        replaced = _CREDENTIAL_HEADERS | {name for name, _ in added}
+        kept = [(name, value) for name, value in request.headers if name not in replaced]
+        return Forward(Destination.of(route.upstream), urlsplit(route.upstream).path + target, kept + added)
+
+    return lambda channel: relay(channel, decide)

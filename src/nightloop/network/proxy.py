@@ -1,0 +1,68 @@
+"""The sandbox's only way out beside the model: an HTTP proxy that applies the rules."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Sequence
+from urllib.parse import urlsplit
+
+import h11
+
+from nightloop.network.dial import Destination
+from nightloop.network.http import Forward, Refusal, relay
+from nightloop.network.registries import Registries
+from nightloop.network.rules import WEB_PORTS, HostRule, is_another_machine, is_public
+from nightloop.sandboxes.wire import Channel
+
+
+class Proxy:
+    def __init__(
+        self, rules: Sequence[HostRule], registries: Registries, public: bool, on_refusal: Callable[[str], None]
+    ) -> None:
+        self._rules, self._registries, self._public, self._on_refusal = rules, registries, public, on_refusal
+
+    async def __call__(self, channel: Channel) -> None:
+        await relay(channel, self._decide)
+
+    async def _decide(self, request: h11.Request, body: bytes) -> Forward:
+        tunnel, target = request.method == b"CONNECT", request.target.decode()
+        try:
+            url = urlsplit(f"http://{target}" if tunnel else target)
+            wanted = HostRule.parse(url.netloc)
+        except ValueError:
+            raise Refusal(400, "that is not an address") from None
+        if url.scheme != "http" or not wanted.exact:
+            raise Refusal(400, "that is not a proxy request")
+        destination = await self._vet(wanted.pattern, wanted.port or 80)
+        return Forward(destination, (url.path or "/") + (f"?{url.query}" if url.query else ""), list(request.headers))
+
+    async def _vet(self, host: str, port: int) -> Destination:
+        matching = [rule for rule in self._rules if rule.matches(host, port)]
+        if any(rule.exact for rule in matching) or await self._registries.serve_from(host, port):
+            return Destination(host, port)
+        if matching or self._public:
+            # Anyone can point a name at this machine, so judge the addresses and then use those very ones.
+            acceptable = is_another_machine if matching else is_public
+            addresses = await _resolve(host, port)
+            if all(acceptable(address, _own_address(address)) for address in addresses):
+                return Destination(host, port, addresses=addresses)
+        name = host if port in WEB_PORTS else f"{host}:{port}"
+        self._on_refusal(name)
+        raise Refusal(403, f"the sandbox may not reach {name}; the user can allow it with --allow-host {name}")
+
+
+async def _resolve(host: str, port: int) -> tuple[str, ...]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise Refusal(502, f"could not resolve {host}") from None
+    return tuple(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+def _own_address(address: str) -> str | None:
+    """Connecting a datagram socket only consults the routing table; nothing is sent."""
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.connect((address, 9))
+            return str(probe.getsockname()[0])
+    except OSError:
+        return None

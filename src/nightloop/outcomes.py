@@ -1,0 +1,65 @@
+"""How an attempt, or a part of one, can come out."""
+
+from msgspec import Struct
+
+from nightloop.journal.events import WaitKind
+
+
+class Landed(Struct, frozen=True):
+    pass
+
+
+class Rejected(Struct, frozen=True):
+    """The work is not good enough, or the agent did not finish it."""
+
+    reason: str
+    feedback: str = ""
+    fresh: bool = False  # the conversation cannot go on
+    hopeless: bool = False  # trying again cannot help
+
+
+class Blocked(Struct, frozen=True):
+    question: str
+
+
+class Discarded(Struct, frozen=True):
+    """Nothing is wrong with the work, but it is no gain."""
+
+    reason: str
+
+
+class Conflicted(Struct, frozen=True):
+    """Work that landed meanwhile got in the way."""
+
+    reason: str
+    feedback: str
+
+
+class Limited(Struct, frozen=True):
+    reason: str
+    resets_at: float | None = None
+    kind: WaitKind = "limit"
+    one_model: bool = False
+
+
+class Unavailable(Struct, frozen=True):
+    reason: str
+
+
+class Mishap(Struct, frozen=True):
+    """Our own machinery failed, through no fault of the task."""
+
+    reason: str
+    fresh: bool = False
+
+
+class AllowanceSpent(Struct, frozen=True):
+    """The call used the part of the budget that it was given."""
+
+
+class Fatal(Struct, frozen=True):
+    cause: str
+    remedy: str
+
+
+Setback = Rejected | Blocked | Discarded | Conflicted | Limited | Unavailable | Mishap | AllowanceSpent | Fatal

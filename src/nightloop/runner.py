@@ -1,0 +1,82 @@
+"""Puts a run together from its parts."""
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from nightloop.agents.choose import choose_agent
+from nightloop.awake import stay_awake
+from nightloop.config import project_file
+from nightloop.engine.context import Run
+from nightloop.engine.supervise import supervise
+from nightloop.engine.worker import Worker
+from nightloop.errors import Problem
+from nightloop.journal import events as ev
+from nightloop.journal.file import Journal, View
+from nightloop.journal.state import State
+from nightloop.project import Project
+from nightloop.sandboxes.choose import choose_backend
+from nightloop.sandboxes.outfit import Outfitter
+from nightloop.secrecy import Secrets
+from nightloop.settings import DEFAULT_BUDGET, Settings
+from nightloop.sources.source import Source
+from nightloop.workspaces.history import GitHistory
+from nightloop.workspaces.in_place import InPlace, NoHistory
+from nightloop.workspaces.origin import Origin
+from nightloop.workspaces.private import PrivateCopy
+from nightloop.workspaces.workspace import History, Workspace
+
+Display = contextlib.AbstractContextManager[View]
+
+
+def carry_out(
+    project: Project, settings: Settings, source: Source, folder: Path, displays: Sequence[Display], warnings: list[str]
+) -> State:
+    """The caller holds the project's lock."""
+    secrets = Secrets()
+    journal = Journal(folder, secrets)
+    backend = choose_backend(settings)
+    agent = choose_agent(project, settings, secrets, backend.confined)
+    in_place = settings.in_place or not project.has_git
+    if in_place and (settings.jobs > 1 or settings.branch):
+        why = "With --in-place" if project.has_git else "In a folder without git"
+        raise Problem(f"{why} there are no copies or commits.", "Leave out --jobs and --branch.")
+    if settings.budget is None and agent.access.metered:
+        settings = dataclasses.replace(settings, budget=DEFAULT_BUDGET)
+    workspace: Callable[[], Workspace]
+    if in_place:
+        history: History = NoHistory()
+        protected = (*source.protected, project_file(project))
+        workspace = lambda: InPlace(project, secrets, protected, settings.copy, folder / "protected")  # noqa: E731
+    else:
+        origin = Origin(project, secrets, source.protected, agent.project_files, settings.copy)
+        history = GitHistory(origin, folder.name, settings.branch)
+        workspace = lambda: PrivateCopy(origin)  # noqa: E731
+    outfitter = Outfitter(backend, settings, [agent], secrets, lambda host: journal.write(ev.Notice("refused", host)))
+    run = Run(project, settings, journal, source, history, agent)
+    with contextlib.ExitStack() as stack:
+        journal.views += [stack.enter_context(display) for display in displays]
+        stack.enter_context(stay_awake())
+        journal.write(
+            ev.RunStarted(
+                version=ev.VERSION,
+                run=folder.name,
+                key=source.key,
+                title=source.title,
+                project=str(project.root),
+                sandbox=backend.name,
+                payer=agent.access.payer,
+                jobs=settings.jobs,
+                checks=run.checks,
+                budget=settings.budget,
+                in_place=in_place,
+                metered=agent.access.metered,
+            )
+        )
+        for warning in (*warnings, *agent.warnings):
+            journal.write(ev.Notice("warning", warning))
+        disks = folder / "workers"
+        asyncio.run(supervise(run, lambda number: Worker(number, run, outfitter, workspace(), disks / str(number))))
+    return journal.state

@@ -1,0 +1,109 @@
+"""bubblewrap: the host's own programs, read-only, and nothing else of the host."""
+
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from nightloop.errors import Problem
+from nightloop.files import remove_tree
+from nightloop.sandboxes.backend import STORE, Launch, Spec
+from nightloop.sandboxes.toolchains import SYSTEM, guest_python, require, search_path, toolchains
+
+# Started by root, bubblewrap would keep root's capabilities unless told otherwise.
+_ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-session", "--as-pid-1"]
+_PROGRAMS = "/run/nightloop"  # no folder above it can be renamed, unlike those in the home folder
+_PASSED = ("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION")
+_PASSED_TOO = ("RUSTUP_HOME", "JAVA_HOME", "GOROOT", "VOLTA_HOME")
+
+
+class Bubblewrap:
+    name = "bwrap"
+    confined = True
+
+    def __init__(self) -> None:
+        self._program = shutil.which("bwrap") or ""
+        if not self._program:
+            raise Problem("bubblewrap is not installed.", "On Linux: sudo apt install bubblewrap (or dnf, pacman).")
+        trial = [self._program, *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
+        tried = subprocess.run(trial, capture_output=True, text=True, env={})
+        if tried.returncode:
+            raise Problem(f"bubblewrap does not work here: {tried.stderr.strip()}", _namespace_remedy())
+
+    def require(self, program: str) -> None:
+        require(program)
+
+    def launch(self, spec: Spec) -> Launch:
+        home = Path.home()
+        # Mount points are made in home and tmp, so these start empty: an agent cannot leave a link in their way.
+        for name in ("home", "tmp"):
+            remove_tree(spec.disk / name)
+        for name in ("home", "tmp", "copy", "store"):
+            (spec.disk / name).mkdir(parents=True, exist_ok=True)
+        programs = {name: os.path.abspath(shutil.which(name) or name) for name in spec.programs}
+        binaries = {name: path for name, path in programs.items() if _is_binary(path)}
+        programs |= {name: f"{_PROGRAMS}/{name}" for name in binaries}
+        mounts: list[tuple[str | Path, ...]] = [
+            *_system(),
+            *(("--ro-bind", path, programs[name]) for name, path in binaries.items()),
+            ("--bind", spec.disk / "tmp", "/tmp"),
+            ("--bind", spec.disk / "tmp", "/var/tmp"),
+            ("--bind", spec.disk / "home", home),
+            ("--bind", spec.disk / "store", STORE),
+            *(("--ro-bind", path, path) for path in toolchains(spec.project, spec.programs)),
+            ("--bind", spec.project if spec.in_place else spec.disk / "copy", spec.project),
+            *(("--bind" if mount.writable else "--ro-bind", mount.path, mount.path) for mount in spec.mounts),
+            *(("--dev-bind", "/dev/null", path) for path in spec.hidden),
+        ]
+        mounts.sort(key=lambda mount: len(Path(mount[-1]).parts))  # a parent would cover what is below it
+        identity = ["--uid", str(os.getuid() or 1000), "--gid", str(os.getgid() or 1000), "--hostname", "localhost"]
+        argv = [self._program, *_ISOLATION, *identity, *(str(word) for mount in mounts for word in mount)]
+        env = {name: os.environ[name] for name in _PASSED + _PASSED_TOO if name in os.environ}
+        env |= {"HOME": str(home), "PATH": os.pathsep.join(map(str, search_path(spec.project)))}
+        argv += ["--remount-ro", "/", "--chdir", "/", str(guest_python())]
+        return Launch(argv, env, str(spec.project), STORE, programs=programs)
+
+    def discard(self, disk: Path) -> None:
+        remove_tree(disk)
+
+
+def _is_binary(path: str) -> bool:
+    with open(path, "rb") as program:
+        return program.read(4) == b"\x7fELF"
+
+
+def _system() -> Iterator[tuple[str | Path, ...]]:
+    for folder in SYSTEM:
+        if folder.is_symlink():
+            yield "--symlink", folder.readlink(), folder
+        elif folder.exists():
+            yield "--ro-bind", folder, folder
+    yield from (("--proc", "/proc"), ("--dev", "/dev"))
+    # For root, the sandbox's user owns the kernel's settings; only read-only mounts keep them from it.
+    yield from (("--ro-bind-try", path, path) for path in ("/proc/sys", "/proc/sysrq-trigger"))
+    for path in _private("/etc"):
+        yield ("--tmpfs", path) if os.path.isdir(path) else ("--dev-bind", "/dev/null", path)
+
+
+def _private(folder: str) -> Iterator[str]:
+    """What we can read but the world cannot, such as /etc/shadow when we are root."""
+    for entry in os.scandir(folder):
+        if entry.is_symlink() or not os.access(entry, os.R_OK):
+            continue
+        if not entry.stat().st_mode & stat.S_IROTH:
+            yield entry.path
+        elif entry.is_dir():
+            yield from _private(entry.path)
+
+
+def _namespace_remedy() -> str:
+    restriction = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+    if restriction.exists() and restriction.read_text().strip() == "1":
+        return (
+            "Ubuntu restricts user namespaces. Allow them for bwrap alone: sudo apt install apparmor-profiles && "
+            "sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+            "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+        )
+    return "It needs unprivileged user namespaces, which most containers forbid."

@@ -1,0 +1,25 @@
+from nightloop.errors import Problem
+from nightloop.sandboxes.backend import Backend
+from nightloop.settings import Settings
+
+
+def choose_backend(settings: Settings) -> Backend:
+    if settings.sandbox != "auto":
+        return _backend(settings.sandbox, settings)
+    reasons = []
+    for name in ("bwrap",):
+        try:
+            return _backend(name, settings)
+        except Problem as problem:
+            reasons.append(f"- {' '.join(str(problem).splitlines())}")
+    raise Problem("No sandbox is available, and nightloop never runs an agent without one unasked.", "\n".join(reasons))
+
+
+def _backend(name: str, settings: Settings) -> Backend:
+    if name == "none":
+        from nightloop.sandboxes.unconfined import Unconfined
+
+        return Unconfined()
+    from nightloop.sandboxes.bwrap import Bubblewrap
+
+    return Bubblewrap()

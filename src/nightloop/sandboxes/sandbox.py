@@ -1,0 +1,191 @@
+"""The host's end of a sandbox: runs commands in it, and ends every process in it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from importlib import resources
+from pathlib import PurePosixPath
+from typing import Any
+
+from msgspec import Struct
+
+from nightloop.errors import Problem
+from nightloop.sandboxes import wire
+from nightloop.sandboxes.backend import Launch
+from nightloop.sandboxes.wire import Channel, Link
+from nightloop.streams import chunks, excerpt
+
+Service = Callable[[Channel], Awaitable[None]]
+
+
+class SandboxLost(Exception):
+    """The sandbox died or stopped making sense. A command that merely fails is a Result."""
+
+
+class Command(Struct, frozen=True):
+    argv: list[str]
+    env: dict[str, str] = {}
+    cwd: str = "."  # relative to the project
+    stdin: bytes | AsyncIterable[bytes] | None = b""  # None leaves it open
+    secrets: dict[str, str] = {}  # each variable names a file descriptor that holds the value
+    merge_stderr: bool = False
+    leave_nothing: bool = False  # when it exits, every other process is ended too
+    terminal: tuple[int, int] | None = None  # rows and columns
+
+
+class Result(Struct, frozen=True):
+    code: int
+    stderr: str
+    output: str = ""
+
+
+class Process:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+
+    async def output(self) -> AsyncIterator[bytes]:
+        while chunk := await self.channel.read():
+            yield chunk
+
+    async def result(self) -> Result:
+        reply = await _reply(self.channel)
+        if not isinstance(reply.get("code"), int):
+            raise SandboxLost("the sandbox gave no exit code")
+        return Result(reply["code"], str(reply.get("stderr", "")))
+
+
+class Sandbox:
+    def __init__(self, launch: Launch) -> None:
+        self.project, self.store = launch.project, launch.store
+        self.env: dict[str, str] = {}  # what every command starts with
+        self._launch = launch
+        self._services: list[Service] = []
+        self._connections: set[Channel] = set()
+        self._offline = False
+
+    async def __aenter__(self) -> "Sandbox":
+        source, pipe = _guest_source(), asyncio.subprocess.PIPE
+        self._guest = guest = await asyncio.create_subprocess_exec(
+            *self._launch.argv,
+            *("-I", "-S", "-c", f"import sys; exec(sys.stdin.buffer.read({len(source)}))"),
+            env=self._launch.env,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            limit=wire.WINDOW,
+            start_new_session=True,  # Ctrl-C is the runner's to handle
+        )
+        assert guest.stdin and guest.stdout and guest.stderr
+        self._lifeline = guest.stdin
+        self._complaints = asyncio.create_task(excerpt(chunks(guest.stderr)))
+        try:
+            guest.stdin.write(source)
+            if await guest.stdout.readline() != b"ready\n":
+                raise Problem(f"The sandbox did not start: {await self._complaints}", "Run `nightloop doctor`.")
+            self._link = Link(guest.stdin.transport, first_number=1)
+            self._serving = asyncio.create_task(self._link.serve(guest.stdout, self._accept))
+            self.env = (await self._ask(do="claim", store=self.store))["env"] | self._launch.inside_env
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._lifeline.close()  # the guest ends everything, exactly as it would after our crash
+        try:
+            async with asyncio.timeout(2):
+                await self._guest.wait()
+        except TimeoutError:
+            self._guest.kill()
+
+    @contextlib.asynccontextmanager
+    async def start(self, command: Command) -> AsyncIterator[Process]:
+        """Leaving the block before the command has exited ends every process in the sandbox."""
+        channel = self._link.open(
+            {
+                "do": "run",
+                "argv": [self._launch.programs.get(command.argv[0], command.argv[0]), *command.argv[1:]],
+                "env": self.env | command.env,
+                "cwd": str(PurePosixPath(self.project, command.cwd)),
+                "secrets": command.secrets,
+                "merge_stderr": command.merge_stderr,
+                "leave_nothing": command.leave_nothing,
+                "terminal": command.terminal,
+            }
+        )
+        feeding = asyncio.create_task(_feed(channel, command.stdin))
+        try:
+            yield Process(channel)
+        finally:
+            feeding.cancel()
+            if not channel.closed.is_set():
+                channel.close()
+                await self.end_processes()
+            if feeding.done() and not feeding.cancelled():
+                feeding.result()  # input that failed part-way must not pass for whole
+
+    async def run(self, command: Command, limit: int = 1 << 20) -> Result:
+        """Output past the limit is cut from the middle."""
+        async with self.start(command) as process:
+            output = await excerpt(process.output(), limit)
+            result = await process.result()
+        return Result(result.code, result.stderr, output)
+
+    async def end_processes(self) -> None:
+        # Going offline first means that no further paid request can leave while the signal travels.
+        self._offline = True
+        try:
+            for connection in list(self._connections):
+                connection.close()
+            with contextlib.suppress(SandboxLost):
+                await self._ask(do="end")
+        finally:
+            self._offline = False
+
+    async def listen(self, service: Service, port: int = 0) -> int | None:
+        """Hands connections to a loopback port inside to the service. None if the port cannot be had."""
+        self._services.append(service)
+        return (await self._ask(do="listen", port=port, service=len(self._services) - 1)).get("port")
+
+    def resize(self, rows: int, columns: int) -> None:
+        self._link.open({"do": "resize", "size": [rows, columns]})
+
+    async def _ask(self, **request: Any) -> dict[str, Any]:
+        return await _reply(self._link.open(request))
+
+    async def _accept(self, channel: Channel, request: dict[str, Any]) -> None:
+        self._connections.add(channel)
+        try:
+            if not self._offline and request.get("service") in range(len(self._services)):
+                with contextlib.suppress(OSError):
+                    await self._services[int(request["service"])](channel)
+        finally:
+            self._connections.discard(channel)
+            channel.close()
+
+
+async def _reply(channel: Channel) -> dict[str, Any]:
+    await channel.closed.wait()
+    if channel.result is None:
+        raise SandboxLost("the sandbox ended unexpectedly")
+    return channel.result
+
+
+async def _feed(channel: Channel, stdin: bytes | AsyncIterable[bytes] | None) -> None:
+    if stdin is None:
+        return
+    try:
+        with contextlib.suppress(BrokenPipeError):  # the command need not read it all
+            if isinstance(stdin, bytes):
+                await channel.write(stdin)
+            else:
+                async for chunk in stdin:
+                    await channel.write(chunk)
+    finally:
+        channel.write_eof()
+
+
+def _guest_source() -> bytes:
+    shared, guest = (resources.files(__package__).joinpath(name).read_text() for name in ("wire.py", "guest.py"))
+    install = f"wire = sys.modules[{wire.__name__!r}] = type(sys)('wire'); exec({shared!r}, vars(wire))"
+    return f"{install}; exec({guest!r})".encode()

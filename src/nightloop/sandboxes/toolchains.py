@@ -1,0 +1,109 @@
+"""Which of the host's folders hold the user's programs, and nothing private beside them."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from nightloop.errors import Problem
+
+SYSTEM = tuple(map(Path, ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
+
+# What a bin or shims folder needs from its neighbours. The parent itself may hold logins, as ~/.cargo does.
+_NEIGHBOURS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl", "conf", "src", "pkg", "go.env")
+_MANAGED = ("versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d", "tools", "share", "VERSION", "release")
+_BY_VARIABLE = {"RUSTUP_HOME": ".rustup", "JAVA_HOME": None, "GOROOT": None}
+_VERSION_CHOICES = (".tool-versions", ".python-version", ".nvmrc")
+
+
+def search_path(project: Path) -> list[Path]:
+    """The user's PATH, after the project's own environments, so that checks work without activating them."""
+    own = [project / name for name in (".venv/bin", "venv/bin", "node_modules/.bin")]
+    theirs = [Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
+    return list(dict.fromkeys([*own, *theirs]))
+
+
+def require(program: str) -> None:
+    if not shutil.which(program):
+        raise Problem(f"`{program}` is not on your PATH.", "Install it, and check that it starts from this shell.")
+
+
+def guest_python() -> Path:
+    return Path(os.path.realpath(sys.executable))
+
+
+def toolchains(project: Path, programs: Iterable[str]) -> list[Path]:
+    """Paths to mount read-only, beyond the system's own."""
+    home = Path.home()
+    folders = [folder for folder in search_path(project) if not folder.is_relative_to(project)]
+    found = {path for folder in (*folders, guest_python().parent) for path in _with_needs(folder)}
+    for link in (entry for folder in folders if not _is_system(folder) for entry in _links_in(folder)):
+        found.update(_program(link))
+    for program in filter(None, map(shutil.which, programs)):
+        found.update(_program(Path(program)))
+    for environment in {project / ".venv", project / "venv", *(folder.parent for folder in search_path(project))}:
+        found.update(_interpreter(environment))
+    for variable, default in _BY_VARIABLE.items():
+        if place := os.environ.get(variable, default):
+            found.add(home / place)
+    found.update(home / name for name in _VERSION_CHOICES)
+    usable = {
+        path
+        for path in found
+        if os.path.exists(path)
+        and not _is_system(path)
+        and not path.is_relative_to(project)
+        and not any(private.is_relative_to(path.resolve()) for private in (home.resolve(), project))
+    }
+    return sorted(path for path in usable if usable.isdisjoint(path.parents))
+
+
+def _is_system(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in SYSTEM)
+
+
+def _with_needs(folder: Path) -> Iterator[Path]:
+    yield folder
+    if folder.name in ("bin", "shims") and folder.parent != Path.home() and not _is_system(folder):
+        general_purpose = folder.parent == Path.home() / ".local"  # its share folder is everyone's data
+        names = ("lib",) if general_purpose else _NEIGHBOURS + _MANAGED
+        yield from (folder.parent / name for name in names if name not in ("src", "pkg") or _is_go(folder))
+
+
+def _is_go(folder: Path) -> bool:
+    return os.path.exists(folder / "gofmt")
+
+
+def _links_in(folder: Path) -> list[Path]:
+    if not os.access(folder, os.R_OK | os.X_OK) or not folder.is_dir():
+        return []
+    return [Path(entry) for entry in os.scandir(folder) if entry.is_symlink() and os.access(entry, os.X_OK)]
+
+
+def _hops(path: Path) -> Iterator[Path]:
+    """A link and each thing it leads through."""
+    while os.path.exists(path):
+        yield path
+        if not path.is_symlink():
+            return
+        path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
+
+
+def _program(name: Path) -> Iterator[Path]:
+    for path in _hops(name):
+        if "node_modules" in path.parts:
+            yield Path(*path.parts[: path.parts.index("node_modules") + 1])
+        elif path.parent.name == "bin":
+            yield from _with_needs(path.parent)
+            yield from _interpreter(path.parent.parent)
+        elif path.is_file():
+            yield from (path, path.parent / "node_modules")
+
+
+def _interpreter(environment: Path) -> Iterator[Path]:
+    """A repository can ship a made-up environment, so only what really holds a Python is believed."""
+    if os.path.isfile(environment / "pyvenv.cfg"):
+        for path in _hops(environment.resolve() / "bin" / "python"):
+            if path.parent.name == "bin" and path.name.startswith(("python", "pypy")) and os.access(path, os.X_OK):
+                yield from _with_needs(path.parent)

@@ -1,0 +1,61 @@
+"""Copying files into a sandbox, which may share no disk with the host."""
+
+import asyncio
+import os
+import tarfile
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
+from pathlib import Path
+
+from nightloop.errors import Problem
+from nightloop.sandboxes.sandbox import Command, Sandbox
+from nightloop.streams import chunks
+
+Files = Mapping[str, Path | bytes]  # by name inside: a file to read, following links, or its content
+
+
+async def put_files(sandbox: Sandbox, folder: str, files: Files) -> None:
+    if files:
+        await _unpack(sandbox, folder, _archive_of(files))
+
+
+async def put_folders(sandbox: Sandbox, root: Path, names: Iterable[str]) -> None:
+    """Copies large folders of the project as they are, links included."""
+    if names := [f"./{name}" for name in names]:
+        await _unpack(sandbox, sandbox.project, _tar(root, names))
+
+
+async def _unpack(sandbox: Sandbox, folder: str, archive: AsyncIterable[bytes]) -> None:
+    script = 'mkdir -p "$1" && cd "$1" && tar -xof -'
+    result = await sandbox.run(Command(["/bin/sh", "-c", script, "sh", folder], stdin=archive))
+    if result.code:
+        raise Problem(f"Could not copy files into the sandbox: {result.stderr.strip()}", "Is the disk full?")
+
+
+async def _archive_of(files: Files) -> AsyncIterator[bytes]:
+    for name, source in files.items():
+        content = source if isinstance(source, bytes) else source.read_bytes()
+        member = tarfile.TarInfo(name)
+        member.size = len(content)
+        member.mode = 0o755 if isinstance(source, Path) and os.access(source, os.X_OK) else 0o644
+        yield member.tobuf() + content + bytes(-len(content) % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+async def _tar(root: Path, names: list[str]) -> AsyncIterator[bytes]:
+    # What tar cannot read is left out, and its exit code ignored: the checks will show whether it mattered.
+    tar = await asyncio.create_subprocess_exec(
+        *("tar", "-cf", "-", *names),
+        cwd=root,
+        env={"PATH": os.defpath, "COPYFILE_DISABLE": "1"},
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.DEVNULL,
+        limit=1 << 20,
+    )
+    assert tar.stdout
+    try:
+        async for chunk in chunks(tar.stdout):
+            yield chunk
+        await tar.wait()
+    finally:
+        if tar.returncode is None:
+            tar.kill()

@@ -1,0 +1,26 @@
+"""No sandbox: the guest runs on the host, and only its clean-up of processes remains."""
+
+import os
+from pathlib import Path
+
+from nightloop.files import remove_tree
+from nightloop.sandboxes.backend import Launch, Spec
+from nightloop.sandboxes.toolchains import guest_python, require
+
+
+class Unconfined:
+    name = "none"
+    confined = False
+
+    def require(self, program: str) -> None:
+        require(program)
+
+    def launch(self, spec: Spec) -> Launch:
+        for name in ("copy", "store"):
+            (spec.disk / name).mkdir(parents=True, exist_ok=True)
+        project = spec.project if spec.in_place else spec.disk / "copy"
+        env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+        return Launch([str(guest_python())], env, str(project), str(spec.disk / "store"))
+
+    def discard(self, disk: Path) -> None:
+        remove_tree(disk)

@@ -1,0 +1,61 @@
+"""Recognising secrets, so that they neither enter a sandbox nor leave one."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+_ENV_FILE = re.compile(
+    r"(?!.*\.(example|sample|template|dist|defaults?|schema|md|[cm]?[jt]s)$)(\.env([.-].*)?|.*\.env)"
+)
+_LOGIN_FILE = re.compile(
+    r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|\.(netrc|pypirc|pgpass|git-credentials|credentials\.json)|.*\.(p12|pfx|ppk)"
+)
+_OFTEN_SECRET = re.compile(
+    r"\.(envrc|npmrc|dev\.vars)|credentials|(credentials|secrets?|token|client_secret.*)\.(json|ya?ml|toml)"
+    r"|.*\.(key|jks|keystore|tfvars|tfstate)"
+)
+_SECRET_NAME = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS(WORD|WD|PHRASE)?\b|CREDENTIAL|AUTH(?!OR(?!IZ))|_PAT\b|DSN", re.I)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
+PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----.{0,200}?[A-Za-z0-9+/]{40}", re.S)
+SHORTEST = 8  # anything shorter turns up in ordinary text
+
+
+def is_secret_name(path: str) -> bool:
+    """Whether a file of this name must never be added by a task."""
+    name = path.rpartition("/")[2].lower()
+    return bool(_ENV_FILE.fullmatch(name) or _LOGIN_FILE.fullmatch(name))
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    return bool(value) and not value.isdigit() and bool(_SECRET_NAME.search(name) or _URL_PASSWORD.search(value))
+
+
+class Secrets:
+    """The secret values that this run knows of."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values: list[bytes] = []
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
+        known = {*self._values, *(os.fsencode(value) for value in values if len(value) >= SHORTEST)}
+        self._values = sorted(known, key=len, reverse=True)
+
+    def found_in(self, data: bytes) -> bool:
+        return any(value in data for value in self._values)
+
+    def mask(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(os.fsdecode(value), "[secret]")
+        return text
+
+    def withholds(self, file: Path) -> bool:
+        """Whether an untracked file stays out of the sandbox."""
+        if is_secret_name(file.name) or _OFTEN_SECRET.fullmatch(file.name.lower()):
+            return True
+        if file.is_symlink() or not file.is_file() or not os.access(file, os.R_OK):
+            return False
+        with file.open("rb") as opened:
+            start = opened.read(1 << 16)
+        return self.found_in(start) or bool(PRIVATE_KEY.search(start))

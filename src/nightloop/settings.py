@@ -1,0 +1,126 @@
+"""Every setting, once. Flags, the files' keys and the reference table are all made from this."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
+
+import click
+
+from nightloop.network.rules import HostRule
+from nightloop.units import parse_deadline, parse_duration
+
+DEFAULT_BUDGET = 25.0
+
+
+class Option(NamedTuple):
+    parse: Callable[[Any], Any]
+    metavar: str  # empty for a switch
+    help: str
+    many: bool
+    shown_default: str
+    private: bool  # it can widen the sandbox or spend more, so a repository may not set it
+    narrowing: tuple[str, ...]  # the values that a repository may set all the same
+
+
+def _setting(
+    default: Any,
+    metavar: str,
+    help: str,
+    parse: Callable[[Any], Any] = str,
+    private: bool = False,
+    narrowing: tuple[str, ...] = (),
+) -> Any:
+    many = default == ()
+    if not metavar:
+        parse = click.BOOL
+    elif "|" in metavar:
+        parse = click.Choice(metavar.split("|"))
+    shown = "" if default is None or default is False or many else str(default)
+    option = Option(parse, metavar, help, many, shown, private, narrowing)
+    return field(default=parse(default) if shown else default, metadata={"option": option})
+
+
+def _span(text: str) -> float:
+    if not (seconds := parse_duration(text)):
+        raise ValueError("it must be longer than 0")
+    return seconds
+
+
+def _amount(text: str, symbol: str, below: float, example: str) -> float:
+    try:
+        if 0 < (number := float(text.strip().strip(symbol))) < below:
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is not {example}")
+
+
+def _dollars(text: str) -> float:
+    return _amount(text, "$", math.inf, "an amount in dollars above 0, like 10 or 2.50")
+
+
+def _share(text: str) -> float:
+    return _amount(text if "%" in text else f"{text} without %", "%", 100, "a percentage below 100, like 20%") / 100
+
+
+def _command(text: str) -> str:
+    if not text.strip():
+        raise ValueError("the command is empty")
+    return text
+
+
+def _deadline(text: str) -> float:
+    if (moment := parse_deadline(text, time.time())) <= time.time():
+        raise ValueError(f"{text!r} has already passed")
+    return moment
+
+
+@dataclass(frozen=True)
+class Settings:
+    check: tuple[str, ...] = _setting((), "CMD", "A command that must pass before work lands.", _command)
+    setup: tuple[str, ...] = _setting((), "CMD", "A command that prepares each sandbox, once.", _command)
+    review: str = _setting("auto", "auto|always|never", "When a reviewer judges the work.")
+    retries: int = _setting(2, "N", "Further attempts before a task is parked.", click.IntRange(0))
+    patience: int = _setting(3, "N", "Stop after this many failures in a row.", click.IntRange(1))
+    timeout: float = _setting("60m", "DURATION", "The longest one attempt may take.", _span)
+    idle_timeout: float = _setting("10m", "DURATION", "The longest the agent may show no sign of life.", _span)
+    check_timeout: float = _setting("30m", "DURATION", "The longest a check or set-up command may take.", _span)
+    budget: float | None = _setting(
+        None, "USD", f"The most the run may cost; ${DEFAULT_BUDGET:g} unless a subscription pays.", _dollars
+    )
+    until: float | None = _setting(None, "TIME", "Stop at this time, like 07:00, or after a while, like 8h.", _deadline)
+    reserve: float | None = _setting(None, "PERCENT", "Pause to leave this much of a usage window for you.", _share)
+    allow_overage: bool = _setting(False, "", "Let a subscription draw on paid extra usage.", private=True)
+    limit_buffer: float = _setting("5s", "DURATION", "How long after a limit's reset to resume.", parse_duration)
+    model: str | None = _setting(None, "MODEL", "The model; Claude Code's own setting otherwise.")
+    review_model: str | None = _setting(None, "MODEL", "The reviewer's model, if it should differ.")
+    fallback_model: str | None = _setting(None, "MODEL", "Carry on with this while the model is at its own limit.")
+    agent: str = _setting("claude", "NAME", "The agent: claude.", click.Choice(["claude"]))
+    jobs: int = _setting(1, "N", "How many tasks run side by side.", click.IntRange(1, 256))
+    sandbox: str = _setting(
+        "auto", "auto|bwrap|none", "What confines the agent.", private=True, narrowing=("auto", "bwrap")
+    )
+    network: str = _setting(
+        "packages", "packages|public|none", "What it reaches beside the model.", private=True, narrowing=("none",)
+    )
+    allow_host: tuple[HostRule, ...] = _setting(
+        (), "HOST[:PORT]", "Also reach this host; * is a wildcard.", HostRule.parse, private=True
+    )
+    env: tuple[str, ...] = _setting((), "NAME[=VALUE]", "Pass this variable in.", private=True)
+    mount: tuple[str, ...] = _setting((), "PATH[:rw]", "Show this path inside, read-only by default.", private=True)
+    copy: tuple[str, ...] = _setting((), "PATTERN", "Also copy these ignored or secret files in.", private=True)
+    branch: str | None = _setting(None, "NAME", "Land commits on this branch and leave the checkout alone.")
+    in_place: bool = _setting(False, "", "Work in the real folder, and commit nothing.", private=True)
+    until_check: str | None = _setting(None, "CMD", "Stop once this command passes.", _command)
+    maximize: str | None = _setting(None, "CMD", "Keep a round only if the last number printed rises.", _command)
+    minimize: str | None = _setting(None, "CMD", "Keep a round only if the last number printed falls.", _command)
+
+    # Chosen by the mode.
+    permissions: Literal["ask", "skip", "skip-as-root"] = "skip-as-root"  # matters only without a sandbox
+    strict_commands: bool = False  # an unknown /command is an error, rather than text that starts with a slash
+    discard_empty: bool = False  # work that changed nothing is dropped, rather than reviewed
+
+
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings) if each.metadata}

@@ -1,0 +1,58 @@
+"""Where tasks come from. The modes differ here and in their defaults, nowhere else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from nightloop.journal.events import Answer
+from nightloop.journal.state import State
+from nightloop.task import Status, Task
+from nightloop.text import one_line
+
+NOTES_KEPT = 1000
+
+
+class Source(Protocol):
+    key: str  # the same command has the same key, and resumes the same run
+    title: str
+    instructions: str  # the same for every task
+    checks: tuple[str, ...]
+    protected: tuple[Path, ...]  # the agent's edits to these are dropped
+
+    def outstanding(self, state: State) -> Sequence[Task]:
+        """Tasks to start or carry on with, in order of preference."""
+
+    def remaining(self, outstanding: Sequence[Task], state: State) -> int:
+        """How many tasks may yet run, for a source that lists only the next few."""
+
+    def warnings(self) -> Sequence[str]: ...
+
+    def briefing(self, task: Task, state: State) -> str:
+        """What the agent should know beyond the task itself."""
+
+    def subject(self, task: Task, answer: Answer) -> str: ...
+
+    def record(self, task: str, status: Status, question: str = "") -> None: ...
+
+    def ending(self, state: State) -> tuple[int, str]:
+        """The exit code and the reason, once nothing is outstanding."""
+
+
+def recent_notes(state: State, limit: int = NOTES_KEPT, setbacks: bool = False) -> str:
+    """The newest notes that fit, oldest first."""
+    notes: list[str] = []
+    for task in reversed(state.finished[-50:]):
+        assert task.ended
+        said = (
+            one_line(" ".join((task.answer.summary if setbacks else "", task.answer.notes)), 300) if task.answer else ""
+        )
+        if task.ended.fate == "done":
+            note = said or (one_line(task.answer.summary, 120) if task.answer else "")
+        else:
+            note = f"NOT KEPT ({one_line(task.ended.reason, 120)}). {said}" if setbacks else ""
+        if note:
+            notes.append(f"- {one_line(task.title, 50)}: {note}")
+        if sum(map(len, notes)) > limit:
+            notes.pop()
+            break
+    return "\n".join(["Notes from earlier work in this run:", *reversed(notes)]) if notes else ""

@@ -1,0 +1,112 @@
+"""The running log: a few lines for each event worth telling."""
+
+import time
+from collections.abc import Iterator
+
+from nightloop.journal import events as ev
+from nightloop.journal.state import State
+from nightloop.text import gist, one_line
+from nightloop.units import clock, count, duration
+from nightloop.views.lines import Line, Style, indented, money
+from nightloop.views.notices import describe
+
+MARGIN = 11
+_SILENT_NOTICES = ("tests", "host", "ignored")  # the summary tells these
+
+
+def log_lines(event: ev.AnyEvent, state: State, steps: tuple[str, ...]) -> Iterator[Line]:
+    """`steps` are the kinds of agent activity to show."""
+    side_by_side = bool(state.start and state.start.jobs > 1)
+    label = f"{task}: " if side_by_side and (task := getattr(event, "task", "")) else ""
+
+    def line(text: str, style: Style = "plain", mark: str = " ") -> Line:
+        return Line(f"{time.strftime('%H:%M:%S', time.localtime(event.at))} {mark} {label}{text}", style)
+
+    match event:
+        case ev.RunStarted():
+            yield from _header(event, state)
+        case ev.TaskStarted():
+            position = len(state.finished) + len(state.running)
+            total = max(position, len(state.finished) + state.outstanding)
+            yield line(f"[{position}/{total}] {one_line(event.title)}", "heading", "▸")
+        case ev.Step() if event.kind in steps and "output" in steps:
+            first, _, rest = event.text.strip().partition("\n")
+            style: Style = "plain" if event.kind == "say" else "quiet"
+            yield line(first, style)
+            yield from indented(rest, MARGIN, style, last=None if event.kind == "say" else 4)
+        case ev.Step() if event.kind in steps:
+            yield line(one_line(event.text, 100), "quiet")
+        case ev.CheckEnded():
+            text, style = _check(event)
+            yield line(text, style)
+            if event.code != 0 and event.role == "check" and (event.gates or not event.task):
+                yield from indented(gist(event.output, 4), MARGIN + 2, "quiet")
+        case ev.Reviewed():
+            verdict = "passed" if event.passed else "failed"
+            yield line(f"review {verdict}: {one_line(event.reason, 300)}", "quiet" if event.passed else "warning")
+        case ev.Retrying() if event.reason:
+            yield line(f"trying again: {one_line(event.reason, 300)}", "warning", "↻")
+        case ev.Waiting():
+            yield line(one_line(event.reason, 300), "warning", "‖")
+            yield line(countdown(event, event.at), "warning")
+        case ev.WaitOver():
+            yield line("carrying on", "quiet")
+        case ev.ModelSwitched():
+            yield line(f"{one_line(event.reason)}; using {event.model} until {clock(event.until, event.at)}", "warning")
+        case ev.TaskEnded():
+            yield line(*_ending(event, state))
+        case ev.Notice() if event.kind not in _SILENT_NOTICES:
+            first, _, rest = describe(event).partition("\n")
+            yield line(first, "quiet" if event.kind == "info" else "warning", " " if event.kind == "info" else "!")
+            yield from indented(rest, MARGIN, "quiet")
+        case ev.Diverted():
+            yield line(f"left on {event.branch}, because {event.reason}", "warning")
+
+
+def countdown(waiting: ev.Waiting, now: float) -> str:
+    return f"waiting until {clock(waiting.until, now)} ({duration(max(0, round(waiting.until - now)))} left)"
+
+
+def _header(start: ev.RunStarted, state: State) -> Iterator[Line]:
+    resumed = f", resumed after {count(len(state.finished), 'task')}" if state.began_at < start.at else ""
+    yield Line(f"nightloop: {one_line(start.title, 100)}{resumed}", "heading")
+    copies = "on a private copy" if start.jobs == 1 else f"on {start.jobs} private copies"
+    yield Line(f"  Sandbox  {start.sandbox}, {'in place' if start.in_place else copies}", "quiet")
+    yield Line(f"  Paid by  {start.payer}" + (f", up to ${start.budget:.2f}" if start.budget else ""), "quiet")
+    yield Line(f"  Checks   {'; '.join(map(one_line, start.checks)) or 'none for the whole project'}", "quiet")
+
+
+def _check(event: ev.CheckEnded) -> tuple[str, Style]:
+    what = f"{event.role} `{one_line(event.command, 60)}`"
+    took = f"({duration(event.seconds)})"
+    if event.code == 0:
+        result = one_line(event.output.rpartition("\n")[2], 60) if event.role == "metric" else "passed"
+        return f"{what}{':' * (event.role == 'metric')} {result} {took}", "quiet"
+    how = "timed out" if event.code is None else "failed"
+    if event.role == "goal":
+        return f"{what} is not met yet {took}", "quiet"
+    if not event.task and event.role == "check":
+        return f"{what} already fails {took}; it will gate tasks once it has passed", "warning"
+    return (f"{what} {how} {took}", "warning") if event.gates else (f"{what} still fails {took}", "quiet")
+
+
+def _ending(event: ev.TaskEnded, state: State) -> tuple[str, Style, str]:
+    task = state.tasks[event.task]
+    spent = f"({duration(event.at - task.started_at)}, {money(task.cost, task.tokens)})"
+    reason = one_line(event.reason, 300)
+    match event.fate:
+        case "done":
+            what = f"landed {event.commit[:8]}" if event.commit else "done"
+            return (
+                f"{what}, {count(len(event.files), 'file') if event.files else 'no files'} changed {spent}",
+                "good",
+                "✓",
+            )
+        case "blocked":
+            return f"blocked: {reason} {spent}", "warning", "?"
+        case "failed":
+            return f"parked: {reason} {spent}", "bad", "✗"
+        case "discarded":
+            return f"not kept: {reason} {spent}", "plain", "–"
+        case "skipped":
+            return f"skipped {one_line(event.title, 60)}: {reason}", "quiet", "–"

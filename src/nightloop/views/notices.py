@@ -1,0 +1,17 @@
+import shlex
+
+from nightloop.journal.events import Notice, NoticeKind
+
+_WORDING: dict[NoticeKind, str] = {
+    "refused": "Refused to reach {text}; to allow it: --allow-host {quoted}",
+    "tests": "Tests or check settings were changed: {text}",
+    "host": "Changed files that can run on your machine: {text}",
+    "ignored": "Git ignores these, so they were left behind: {text}",
+    "dropped": "The agent's changes to these were dropped: {text}",
+    "uncommitted": "Committed together with your own uncommitted edits: {text}",
+    "denied": "Permission denied for {text}",
+}
+
+
+def describe(notice: Notice) -> str:
+    return _WORDING.get(notice.kind, "{text}").format(text=notice.text, quoted=shlex.quote(notice.text))

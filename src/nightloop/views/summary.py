@@ -1,0 +1,97 @@
+"""The morning summary, with what needs the user first."""
+
+import shlex
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from nightloop.journal.state import State, TaskState
+from nightloop.text import gist, one_line
+from nightloop.units import count, duration
+from nightloop.views.lines import Line, Style, indented, money
+from nightloop.views.notices import describe
+
+
+class Need(Struct, frozen=True):
+    """One thing for the user to do or look at. Each format of the report lays these out in its own way."""
+
+    kind: str
+    title: str
+    detail: str = ""
+    output: str = ""
+    command: str = ""
+    task: str = ""
+
+
+def needs(state: State) -> list[Need]:
+    found = [_parked(task, "Question") for task in state.with_fate("blocked")]
+    found += [_parked(task, "Failed") for task in state.with_fate("failed")]
+    if skipped := state.with_fate("skipped"):
+        detail = "\n".join(f"{one_line(task.title, 60)}: {task.ended.reason}" for task in skipped[:10] if task.ended)
+        found.append(Need("Skipped", count(len(skipped), "task"), detail))
+    if state.diverted:
+        detail = f"Your checkout did not follow, because {state.diverted.reason}. Commit or stash your own work first."
+        merge = f"git merge {shlex.quote(state.diverted.branch)}"
+        found.append(Need("Merge", f"Verified commits are waiting on {state.diverted.branch}", detail, command=merge))
+    notices = (notice for notice in state.notices.values() if notice.kind not in ("info", "dropped"))
+    return found + [Need("Note", describe(notice), task=notice.task) for notice in notices]
+
+
+def _parked(task: TaskState, kind: str) -> Need:
+    assert task.ended
+    failed = task.failed_check if kind == "Failed" else None
+    recover = f"git cherry-pick --no-commit {shlex.quote(task.ended.ref)}" if task.ended.ref else ""
+    return Need(kind, task.title, task.ended.reason, failed.output if failed else "", recover, task.id)
+
+
+def totals(state: State) -> str:
+    names = {"done": "done", "failed": "failed", "blocked": "blocked", "skipped": "skipped", "discarded": "not kept"}
+    fates: list[str] = [task.ended.fate for task in state.tasks.values() if task.ended]
+    parts = [f"{fates.count(fate)} {name}" for fate, name in names.items() if fate in fates or fate == "done"]
+    if state.outstanding and not (state.end and not state.end.resumable):
+        parts.append(f"{state.outstanding} to go")
+    estimate = " at API prices" if state.cost and state.start and not state.start.metered else ""
+    took = duration(state.last_at - state.began_at)
+    return f"{', '.join(parts)} in {took}, {money(state.cost, state.tokens)}{estimate}"
+
+
+def metric_change(state: State) -> str:
+    if state.first_metric is None or state.metric is None:
+        return ""
+    return f"The metric went from {state.first_metric:g} to {state.metric:g}."
+
+
+def summary_lines(state: State, most: int = 20) -> Iterator[Line]:
+    if wanted := needs(state):
+        yield from (Line(""), Line("Needs you", "heading"))
+    for need in wanted[: most * 2]:
+        yield from _need_lines(need)
+    if len(wanted) > most * 2:
+        yield Line(f"  and {len(wanted) - most * 2} more in `nightloop report`", "quiet")
+    landed = [task.ended for task in state.finished if task.ended and task.ended.fate == "done" and task.ended.commit]
+    if landed:
+        branch = state.diverted.branch if state.diverted else state.based.branch if state.based else None
+        yield from (Line(""), Line(f"Landed on {branch or 'HEAD'}", "heading"))
+    if len(landed) > most:
+        yield Line(f"  {len(landed) - most} earlier commits, then:", "quiet")
+    for ended in landed[-most:]:
+        yield Line(f"  {(ended.commit or '')[:8]} {one_line(ended.subject or ended.title, 68)}")
+    yield Line("")
+    if change := metric_change(state):
+        yield Line(change)
+    yield Line(totals(state), "heading")
+    if state.end:
+        style: Style = "good" if state.end.code == 0 else "bad" if state.end.code < 3 else "warning"
+        yield from indented(state.end.reason, 0, style)
+
+
+def _need_lines(need: Need) -> Iterator[Line]:
+    if need.kind == "Note":
+        yield Line(f"  ! {one_line(need.title, 400)}" + (f" ({need.task})" if need.task else ""), "warning")
+        return
+    mark = {"Question": "?", "Failed": "✗"}.get(need.kind, "!")
+    yield Line(f"  {mark} {need.kind}: {one_line(need.title)}", "bad" if need.kind == "Failed" else "warning")
+    yield from indented(need.detail, 4)
+    yield from indented(gist(need.output, 8), 6, "quiet")
+    if need.command:
+        yield Line(f"    {'Run' if need.kind == 'Merge' else 'Recover its work'}: {need.command}")

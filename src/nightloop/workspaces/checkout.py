@@ -1,0 +1,91 @@
+"""Moves the user's checkout forward, unless that would overwrite something of theirs."""
+
+import os
+from pathlib import Path
+
+from nightloop.git import Difference, Entry, Git, GitFailed
+from nightloop.journal.events import Position
+from nightloop.text import some
+
+_UNDER_WAY = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+}
+
+
+def operation_under_way(git_folder: Path) -> str | None:
+    return next((name for marker, name in _UNDER_WAY.items() if (git_folder / marker).exists()), None)
+
+
+def follow(git: Git, old: Position, new: Position, empty_tree: str) -> str | None:
+    """Returns why not, if it did not. Files come first and HEAD last, so a crash part-way is finished next time."""
+    files = git.differences(old.view, new.view)
+    committed = git.differences(old.commit or empty_tree, new.commit or empty_tree)
+    with git.scratch_index() as scratch:
+        on_disk = [path for path in files if _is_file(git.root, path)]
+        if on_disk:
+            scratch("update-index", "-z", "--add", "--info-only", "--stdin", stdin="".join(f"{p}\0" for p in on_disk))
+        present = _staged(scratch, on_disk)
+        theirs = [
+            path for path in files if not _expected(present.get(path), files[path]) or _in_the_way(git, path, files)
+        ]
+        staged = _staged(git, list(committed))
+        theirs += [
+            p for p in committed if not _expected(staged.get(p), committed[p], *([files[p]] if p in files else []))
+        ]
+        if theirs:
+            return f"you changed {some(sorted(set(theirs)))} meanwhile"
+        try:
+            git.stage({})  # fails now, before any file has moved, if another git holds the index
+            _write(scratch, {path: new for path, (_, new) in files.items() if present.get(path) != new})
+            git.stage({path: new for path, (_, new) in committed.items()})
+            if new.commit and new.commit != old.commit:
+                git("update-ref", "-m", "nightloop: landed", "HEAD", new.commit, old.commit or "")
+        except (GitFailed, OSError) as failure:
+            return str(failure).splitlines()[0]
+    return None
+
+
+def _is_file(root: Path, path: str) -> bool:
+    file = root / path
+    return file.parent.resolve() == file.parent and (file.is_symlink() or file.is_file())
+
+
+def _staged(git: Git, paths: list[str]) -> dict[str, Entry]:
+    if not paths:
+        return {}
+    records = git.paths("ls-files", "--stage", "--", *(paths if len(paths) < 200 else ()))
+    return {path: Entry(*fields.split()[:2]) for fields, _, path in (record.partition("\t") for record in records)}
+
+
+def _expected(found: Entry | None, *differences: Difference) -> bool:
+    """By content alone, since some file systems have no modes."""
+    return (found and found.oid) in [entry.oid if entry.exists else None for pair in differences for entry in pair]
+
+
+def _in_the_way(git: Git, path: str, files: dict[str, Difference]) -> bool:
+    """Git would remove ignored files without a word, to turn a folder into a file or a file into a folder."""
+    if not files[path].new.exists:
+        return False
+    file = git.root / path
+    obstacles = [str(parent) for parent in Path(path).parents if _is_file(git.root, str(parent))]
+    if file.is_dir() and file.resolve() == file:
+        obstacles += [
+            str(each.relative_to(git.root)) for each in file.rglob("*") if each.is_symlink() or not each.is_dir()
+        ]
+    return any(obstacle not in files for obstacle in obstacles)
+
+
+def _write(scratch: Git, entries: dict[str, Entry]) -> None:
+    for path, entry in entries.items():
+        if not entry.exists and _is_file(scratch.root, path):
+            (scratch.root / path).unlink()
+            for parent in Path(path).parents[:-1]:
+                if os.listdir(scratch.root / parent) or (scratch.root / parent) == Path.cwd():
+                    break
+                (scratch.root / parent).rmdir()
+    if written := {path: entry for path, entry in entries.items() if entry.exists}:
+        scratch.stage(written)
+        scratch("checkout-index", "-z", "--force", "--stdin", stdin="".join(f"{path}\0" for path in written))

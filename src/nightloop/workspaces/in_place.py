@@ -1,0 +1,130 @@
+"""The real folder, with its git data read-only. Nothing is committed and nothing is undone."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from nightloop.files import walk
+from nightloop.git import Git
+from nightloop.journal import events as ev
+from nightloop.journal.events import Position, Work
+from nightloop.journal.state import State
+from nightloop.project import Project
+from nightloop.sandboxes.backend import Mount, Spec
+from nightloop.sandboxes.sandbox import Sandbox
+from nightloop.sandboxes.transfer import put_files
+from nightloop.secrecy import Secrets
+from nightloop.workspaces import survey
+from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
+from nightloop.workspaces.script import CLUTTER, git_folder, literal_pattern, run_script, script
+from nightloop.workspaces.workspace import Commit, Replay
+
+
+class InPlace:
+    def __init__(
+        self, project: Project, secrets: Secrets, protected: tuple[Path, ...], named: tuple[str, ...], saved: Path
+    ) -> None:
+        self._project, self._secrets, self._named = project, secrets, named
+        self._protected = {saved / f"{number}-{path.name}": path for number, path in enumerate(protected)}
+        self._git_data: list[Path] = []
+        self._hidden: list[Path] = []
+
+    def spec(self, disk: Path) -> Spec:
+        root = self._project.root
+        if self._project.has_git:
+            git = Git(root)
+            files = survey.untracked(git, self._secrets)
+            ignored = (path for path in survey.ignored(git) if not survey.is_named(path, survey.DEPENDENCIES))
+            suspects = [*(root / path for path in files.withheld), *(root / path for path in ignored)]
+            folders = git("rev-parse", "--git-common-dir", "--git-dir").splitlines()
+            nested = [f"{path}/.git" for path in files.repositories]
+            self._git_data = list(dict.fromkeys((root / name).resolve() for name in (*folders, ".git", *nested)))
+        else:
+            suspects = [root]
+        skipped = frozenset({".git", *CLUTTER, *survey.DEPENDENCIES, "target", "site-packages"})
+        self._hidden = [
+            file
+            for suspect in suspects
+            if suspect.name not in skipped and not suspect.is_symlink()
+            for file in walk(suspect, skipped)
+            if self._secrets.withholds(file) and not survey.is_named(str(file.relative_to(root)), self._named)
+        ]
+        return Spec(disk, root, True, tuple(map(Mount, self._git_data)), tuple(self._hidden))
+
+    async def attach(self, sandbox: Sandbox) -> bool:
+        self._sandbox = sandbox
+        return bool((await run_script(sandbox, "known")).strip())
+
+    async def fill(self, tip: Position) -> None:
+        """Prepares a git folder in the sandbox, only so that changes can be shown to a reviewer."""
+        hidden = [literal_pattern(str(file.relative_to(self._project.root))) for file in self._hidden]
+        files = git_folder("git", [*hidden, "claude_runs", "venv", "target"])
+        files["git/objects/info/alternates"] = b"".join(os.fsencode(f"{data}/objects\n") for data in self._git_data[:1])
+        await put_files(self._sandbox, self._sandbox.store, files)
+        await run_script(self._sandbox, "ignore-large")
+
+    async def adopt(self) -> None:
+        await put_files(self._sandbox, self._sandbox.store, {"known": b"in-place\n"})
+
+    async def begin(self, tip: Position) -> Work:
+        tree = await self._snapshot()
+        return Work(Position(None, tree), tree)
+
+    async def show(self, work: Work) -> None:
+        for copy, path in self._protected.items():
+            if path.is_file():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(path.read_bytes())
+
+    async def collect(self, base: Position, finished: bool) -> tuple[Work, Sequence[ev.Notice]]:
+        notices = [notice for copy, path in self._protected.items() if (notice := _restore(copy, path))]
+        return Work(base, await self._snapshot()), notices
+
+    async def inspect(self, work: Work) -> Change:
+        command = script(self._sandbox, "patch", work.base.view, work.tree, *PATCH_OPTIONS)
+        async with self._sandbox.start(command) as process:
+            change = await read_change(process.output(), self._secrets)
+            await process.result()
+        change.objections.clear()  # they are all about committing
+        return change
+
+    async def end(self) -> None:
+        pass
+
+    async def _snapshot(self) -> str:
+        return (await run_script(self._sandbox, "snapshot")).strip()[:64]
+
+
+def _restore(copy: Path, path: Path) -> ev.Notice | None:
+    """The agent's edits cannot be told from the user's, so the edited file is set aside rather than lost."""
+    if not copy.exists() or path.parent.resolve() != path.parent or (path.is_dir() and not path.is_symlink()):
+        return None
+    edited = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
+    if edited == copy.read_bytes():
+        return None
+    aside = copy.with_name(f"edited-{os.urandom(2).hex()}-{path.name}")
+    aside.write_bytes(edited)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_bytes(copy.read_bytes())
+    return ev.Notice("dropped", f"{path.name} (the edited version is at {aside})")
+
+
+class NoHistory:
+    def catch_up(self, state: State, starting: bool) -> None:
+        return None
+
+    def holds(self, work: Work) -> bool:
+        return True
+
+    def replay(self, work: Work, onto: str) -> Replay:
+        return Replay(os.urandom(8).hex())  # ignored files count here, so no two states are known to be the same
+
+    def commit(self, tip: Position, view: str, message: str) -> Commit:
+        return Commit()
+
+    def keep(self, task: str, work: Work, message: str) -> Commit:
+        return Commit()
+
+    def publish(self, state: State) -> None:
+        return None

@@ -1,0 +1,43 @@
+"""A three-way merge of trees. `git merge-tree` would run the merge drivers that a change names."""
+
+import tempfile
+from pathlib import Path
+
+from nightloop.git import Entry, Git, GitFailed
+from nightloop.workspaces.change import CONFLICT_LABEL
+from nightloop.workspaces.workspace import Replay
+
+_REGULAR = ("100644", "100755")
+
+
+def merge(git: Git, base: str, landed: str, task: str) -> Replay:
+    """Conflicting text gets markers. In any other conflict the task's side is kept."""
+    if base in (landed, task):
+        return Replay(task if base == landed else landed)
+    theirs, entries, conflicts = git.differences(base, landed), {}, []
+    for path, (old, new) in git.differences(base, task).items():
+        entries[path] = new
+        if path in theirs and theirs[path].new != new:
+            entries[path], clean = _merge_file(git, old, theirs[path].new, new)
+            conflicts += [] if clean else [path]
+    # One side's file may be the other side's folder.
+    present = {path for path, entry in ({p: d.new for p, d in theirs.items()} | entries).items() if entry.exists}
+    conflicts += sorted(present & {str(parent) for path in present for parent in Path(path).parents})
+    return Replay(git.tree_with(landed, entries), tuple(conflicts))
+
+
+def _merge_file(git: Git, old: Entry, landed: Entry, task: Entry) -> tuple[Entry, bool]:
+    if landed.mode not in _REGULAR or task.mode not in _REGULAR:
+        return task, False
+    with tempfile.TemporaryDirectory(prefix="nightloop-") as folder:
+        files = [Path(folder, name) for name in ("landed", "base", "task")]
+        for file, entry in zip(files, (landed, old, task), strict=True):
+            file.write_bytes(git.raw("cat-file", "blob", entry.oid) if entry.mode in _REGULAR else b"")
+        labels = ("-L", CONFLICT_LABEL, "-L", "before", "-L", "your change")
+        try:
+            text = git.raw("merge-file", "-p", *labels, *map(str, files), highest_code=127)
+        except GitFailed:  # binary
+            return task, False
+    oid = git.raw("hash-object", "-w", "--stdin", stdin=text).decode().strip()
+    mode = landed.mode if task.mode == old.mode else task.mode
+    return Entry(mode, oid), f"<<<<<<< {CONFLICT_LABEL}".encode() not in text

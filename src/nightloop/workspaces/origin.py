@@ -1,0 +1,123 @@
+"""The user's checkout, as the source of every private copy."""
+
+import functools
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from nightloop.config import PROJECT_FILE
+from nightloop.git import Difference, Git
+from nightloop.journal.events import Position
+from nightloop.project import Project
+from nightloop.sandboxes.transfer import Files
+from nightloop.secrecy import Secrets
+from nightloop.workspaces import survey
+from nightloop.workspaces.script import git_folder, literal_pattern
+
+COMMITS_COPIED = 500
+_BUILD_CACHES = (
+    "target",
+    ".gradle",
+    ".tox",
+    ".nox",
+    ".mypy_cache",
+    ".next",
+    ".turbo",
+    "_build",
+    ".build",
+    ".zig-cache",
+)
+
+
+class Seed(Struct, frozen=True):
+    shallow: list[str]
+    store_files: Files
+    folders: list[str]
+    files: Files
+
+
+class Origin:
+    def __init__(
+        self,
+        project: Project,
+        secrets: Secrets,
+        protected: tuple[Path, ...],
+        agent_files: Mapping[str, Path | bytes],
+        named: tuple[str, ...],
+        copy_dependencies: bool = True,
+    ) -> None:
+        self.project, self.secrets, self.git = project, secrets, Git(project.root)
+        self.untracked = survey.Untracked()
+        self.work_log = (Path(project.subfolder) / ".claude/work-log.md").as_posix()
+        self._protected = {name: path for path in protected if (name := project.name_of(path))}
+        self._agent_files, self._named, self._copy_dependencies = agent_files, named, copy_dependencies
+        self._seed: Seed | None = None
+        self._seeding = threading.Lock()
+        self.uncommitted = functools.lru_cache(8)(self._uncommitted)
+
+    def snapshot(self) -> str:
+        self.untracked, self._seed = survey.untracked(self.git, self.secrets), None
+        return survey.snapshot(self.git, self.untracked)
+
+    def protects(self, path: str) -> bool:
+        return path in self._protected or path.rpartition("/")[2] == PROJECT_FILE
+
+    @functools.cached_property
+    def empty_tree(self) -> str:
+        return self.git("mktree")
+
+    def _uncommitted(self, position: Position) -> dict[str, Difference]:
+        return self.git.differences(position.commit or self.empty_tree, position.view)
+
+    def seed(self, tip: Position) -> Seed:
+        with self._seeding:
+            self._seed = self._seed or self._make_seed(tip)
+            return self._seed
+
+    def append_to_work_log(self, text: str) -> None:
+        log = self.project.root / self.work_log
+        if log.resolve() == log:  # a landed change could have left a link on the way
+            log.parent.mkdir(parents=True, exist_ok=True)
+            with log.open("a", encoding="utf-8") as file:
+                file.write(self.secrets.mask(text))
+
+    def _make_seed(self, tip: Position) -> Seed:
+        git = self.git
+        folders = survey.extras(git, self.untracked, self._named, self._copy_dependencies)
+        wanted = {**{name: path for name, path in self._protected.items() if path.is_file()}, **self._agent_files}
+        tops = {name.partition("/")[0] for name in wanted}
+        in_view = set(git.paths("ls-tree", "-r", "--name-only", tip.view, "--", *tops)) if tops else set()
+        files = {name: source for name, source in wanted.items() if name not in in_view}
+        beside_git = [literal_pattern(path) for path in (*folders, *files)]
+        keep = [*beside_git, literal_pattern(self.work_log), *survey.DEPENDENCIES, *_BUILD_CACHES]
+        log = files.get(self.work_log)
+        shallow = self._shallow(tip.commit) if tip.commit else []
+        store = {
+            "keep": os.fsencode("\n".join([*keep, ""])),
+            "delivered": b"%d" % (log.stat().st_size if isinstance(log, Path) else 0),
+        }
+        excludes, object_format = [*personal_excludes(git), *beside_git], "sha1" if len(tip.view) == 40 else "sha256"
+        for name in ("git", "agent.git"):
+            store |= git_folder(name, excludes, object_format)
+            store |= {f"{name}/shallow": "\n".join([*shallow, ""]).encode()} if shallow else {}
+        return Seed(shallow, store, folders, files)
+
+    def _shallow(self, commit: str) -> list[str]:
+        """The commits at which the copied history stops."""
+        rows = [row.split() for row in self.git("rev-list", "--parents", f"-{COMMITS_COPIED}", commit).splitlines()]
+        copied = {row[0] for row in rows}
+        own = self.git.root / self.git("rev-parse", "--git-path", "shallow")
+        already = set(own.read_text().split()) if own.exists() else set()
+        return [oid for oid, *parents in rows if oid in already or not copied.issuperset(parents)]
+
+
+def personal_excludes(git: Git) -> list[str]:
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
+    names = (
+        git.maybe("config", "--path", "core.excludesFile") or default,
+        git("rev-parse", "--git-path", "info/exclude"),
+    )
+    return [os.fsdecode(file.read_bytes()) for name in names if (file := git.root / name).is_file()]

@@ -1,0 +1,143 @@
+"""A private copy of the project. Only git objects leave it, and the host checks those."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from nightloop.git import Entry, GitFailed
+from nightloop.journal.events import Notice, Position, Work
+from nightloop.sandboxes.backend import Spec
+from nightloop.sandboxes.sandbox import Sandbox
+from nightloop.sandboxes.transfer import put_files, put_folders
+from nightloop.streams import LONGEST_LINE
+from nightloop.text import some
+from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
+from nightloop.workspaces.origin import Origin
+from nightloop.workspaces.script import CLUTTER, FilesUnusable, run_script, script, succeeded
+from nightloop.workspaces.survey import inside
+
+_USUAL_DEBRIS = re.compile("|".join([*map(re.escape, CLUTTER), r"\.pyc$|\.coverage$|\.hypothesis|\.tsbuildinfo$"]))
+
+
+class PrivateCopy:
+    def __init__(self, origin: Origin) -> None:
+        self._origin, self._git = origin, origin.git
+        self._known: list[str] = []  # objects that the sandbox has, with all that they lead to
+        self._showing: Work | None = None  # set while the files are known to be exactly this
+
+    def spec(self, disk: Path) -> Spec:
+        return Spec(disk, self._origin.project.root)
+
+    async def attach(self, sandbox: Sandbox) -> bool:
+        self._sandbox, self._showing = sandbox, None
+        known = (await run_script(sandbox, "known")).split()
+        self._known = [oid for oid in known[:2] if _is_oid(oid) and self._git.resolve(f"{oid}^{{object}}")]
+        return bool(known) and self._known == known
+
+    async def fill(self, tip: Position) -> None:
+        sandbox, seed = self._sandbox, await asyncio.to_thread(self._origin.seed, tip)
+        alternates = {"agent.git/objects/info/alternates": f"{sandbox.store}/git/objects\n".encode()}
+        await put_files(sandbox, sandbox.store, {**seed.store_files, **alternates})
+
+        async def tracked_files() -> None:
+            self._known = []
+            await run_script(sandbox, "receive", stdin=self._pack(Work(tip, tip.view), seed.shallow))
+            self._known = list(filter(None, (tip.view, tip.commit)))
+            await self.show(Work(tip, tip.view))
+
+        await asyncio.gather(tracked_files(), put_folders(sandbox, self._git.root, seed.folders))
+        await put_files(sandbox, sandbox.project, seed.files)
+
+    async def adopt(self) -> None:
+        await run_script(self._sandbox, "adopt", *[*self._known, ""][:2])
+
+    async def begin(self, tip: Position) -> Work:
+        if folders := (await asyncio.to_thread(self._origin.seed, tip)).folders:
+            missing = (await run_script(self._sandbox, "known", *folders)).splitlines()[1:]
+            await put_folders(self._sandbox, self._git.root, [name for name in folders if name in missing])
+        self._showing = None  # even the same files may come with the last agent's .git
+        return Work(tip, tip.view)
+
+    async def show(self, work: Work) -> None:
+        if work != self._showing:
+            arguments = (work.tree, work.base.commit or "", self._origin.project.subfolder)
+            await run_script(self._sandbox, "show", *arguments, stdin=self._pack(work))
+            self._known = list(filter(None, (work.tree, work.base.commit)))
+        self._showing = None
+
+    async def collect(self, base: Position, finished: bool) -> tuple[Work, Sequence[Notice]]:
+        tree, removed = await self._fetch(finished)
+        self._showing = Work(base, tree)
+        notices = []
+        if left_behind := [path for path in removed if not _USUAL_DEBRIS.search(path)]:
+            notices.append(Notice("ignored", some(left_behind, 10)))
+        if restored := await asyncio.to_thread(self._not_the_agents, base, tree):
+            notices.append(Notice("dropped", some(list(restored), 10)))
+            tree = await asyncio.to_thread(self._git.tree_with, tree, restored)
+        return Work(base, tree), notices
+
+    async def inspect(self, work: Work) -> Change:
+        patch = self._git.stream("diff-tree", *PATCH_OPTIONS, work.base.view, work.tree)
+        change = await read_change(patch, self._origin.secrets)
+        for path in change.paths:
+            if inside(path, self._origin.untracked.repositories):
+                change.objections[path] = "is in a submodule, whose changes cannot be committed here; undo it"
+        return change
+
+    async def end(self) -> None:
+        if text := await run_script(self._sandbox, "appended", self._origin.work_log):
+            self._origin.append_to_work_log(text)
+
+    def _pack(self, work: Work, shallow: Sequence[str] = ()) -> AsyncIterator[bytes]:
+        wanted = [*(f"--shallow {oid}" for oid in shallow), *filter(None, (work.base.commit, work.tree))]
+        revisions = "".join(f"{line}\n" for line in (*wanted, *(f"^{oid}" for oid in self._known)))
+        options = ("--revs", "--stdout", "--window=0", "--compression=1", "--missing=allow-promisor")
+        return self._git.stream("pack-objects", "-q", "--delta-base-offset", *options, stdin=revisions)
+
+    async def _fetch(self, tidy: bool) -> tuple[str, list[str]]:
+        """Takes the files' tree into the user's repository, as objects that nothing refers to yet."""
+        command = script(self._sandbox, "collect", self._known[0], "tidy" if tidy else "")
+        async with self._sandbox.start(command) as process:
+            output, start = process.output(), b""
+            while b"\n\n" not in start and len(start) < LONGEST_LINE and (chunk := await anext(output, b"")):
+                start += chunk
+            listing, separator, pack = start.partition(b"\n\n")
+            try:
+                if separator:
+                    await self._git.feed("unpack-objects", "-q", "--strict", stdin=_chained(pack, output))
+            except GitFailed as failure:
+                if "No space left" in str(failure):
+                    raise
+                raise FilesUnusable(str(failure)) from None
+            async for _ in output:
+                pass
+            succeeded(await process.result())
+        tree, *removed = os.fsdecode(listing).split("\n")
+        if not _is_oid(tree):
+            raise FilesUnusable("the files could not be listed")
+        return tree, [line.removeprefix("Removing ") for line in removed]
+
+    def _not_the_agents(self, base: Position, tree: str) -> dict[str, Entry]:
+        """What to put back: the runner's own files, and uncommitted work that was merely thrown away."""
+        try:
+            changed = self._git.differences(base.view, tree)
+        except GitFailed as failure:
+            raise FilesUnusable(str(failure)) from None
+        uncommitted = self._origin.uncommitted(base) if changed else {}
+        return {
+            path: old
+            for path, (old, new) in changed.items()
+            if self._origin.protects(path) or (path in uncommitted and (uncommitted[path].old == new or not new.exists))
+        }
+
+
+def _is_oid(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text))
+
+
+async def _chained(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    yield first
+    async for chunk in rest:
+        yield chunk

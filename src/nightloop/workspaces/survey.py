@@ -1,0 +1,120 @@
+"""What the user sees in their checkout, and which of it may enter a sandbox."""
+
+import os
+import shutil
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec import Struct
+
+from nightloop.git import Entry, Git
+from nightloop.secrecy import Secrets
+from nightloop.workspaces.script import CLUTTER
+
+DEPENDENCIES = (
+    "node_modules",
+    ".venv",
+    "venv",
+    "vendor",
+    "deps",
+    "Pods",
+    ".yarn",
+    ".pnp.*",
+    "*.egg-info",
+    "_version.py",
+)
+LARGEST_UNTRACKED = 20 << 20  # larger ones are copied beside git, so as not to swell the user's repository
+_NOT_WORK = [f"--exclude={name}" for name in (*CLUTTER, "**/.claude/settings.local.json", "**/.claude/worktrees")]
+
+
+class Untracked(Struct):
+    visible: list[str] = []
+    large: list[str] = []
+    withheld: list[str] = []
+    repositories: list[str] = []  # submodules, and repositories that merely sit in the folder
+
+
+def untracked(git: Git, secrets: Secrets) -> Untracked:
+    """The files of a submodule count as untracked: the sandbox needs them, and no commit may hold them."""
+    found = Untracked()
+    _survey(git, "", secrets, found)
+    return found
+
+
+def _survey(git: Git, prefix: str, secrets: Secrets, found: Untracked) -> None:
+    nested = []
+    for record in git.paths("ls-files", "--stage"):
+        path = record.partition("\t")[2]
+        if record.startswith("160000") and (git.root / path / ".git").exists():
+            nested.append(path)
+        elif prefix and not record.startswith("160000") and os.path.lexists(git.root / path):
+            found.visible.append(prefix + path)
+    for path in git.paths("ls-files", "--others", "--exclude-standard", *_NOT_WORK):
+        file = git.root / path
+        if path.endswith("/"):
+            nested.append(path[:-1])
+        elif secrets.withholds(file) or not (file.is_symlink() or os.access(file, os.R_OK)):
+            found.withheld.append(prefix + path)
+        else:
+            (found.large if file.lstat().st_size > LARGEST_UNTRACKED else found.visible).append(prefix + path)
+    for path in nested:
+        found.repositories.append(prefix + path)
+        _survey(Git(git.root / path), f"{prefix}{path}/", secrets, found)
+
+
+def snapshot(git: Git, files: Untracked) -> str:
+    """The tree of the checkout as it is now. The user's index is only read."""
+    with git.scratch_index() as scratch:
+        if (index := git.root / git("rev-parse", "--git-path", "index")).exists():
+            shutil.copy2(index, scratch.env["GIT_INDEX_FILE"])
+            scratch("add", "--update")
+        if files.repositories:
+            scratch("update-index", "--force-remove", "--", *files.repositories)
+        ours = [path for path in files.visible if not inside(path, files.repositories)]
+        scratch("update-index", "-z", "--add", "--remove", "--stdin", stdin="".join(f"{path}\0" for path in ours))
+        # update-index refuses paths inside another repository, but takes ready-made entries.
+        theirs = [path for path in files.visible if inside(path, files.repositories)]
+        if theirs:
+            scratch.stage(_entries(git, theirs))
+        return scratch("write-tree")
+
+
+def _entries(git: Git, paths: list[str]) -> dict[str, Entry]:
+    links = [path for path in paths if (git.root / path).is_symlink()]
+    files = [path for path in paths if path not in links and "\n" not in path and (git.root / path).is_file()]
+    hashes = git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin="".join(f"./{path}\n" for path in files))
+    entries = {
+        path: Entry("100755" if os.stat(git.root / path).st_mode & 0o100 else "100644", oid)
+        for path, oid in zip(files, hashes.split(), strict=True)
+    }
+    for path in links:
+        entries[path] = Entry("120000", git("hash-object", "-w", "--stdin", stdin=os.readlink(git.root / path)))
+    return entries
+
+
+def inside(path: str, folders: list[str]) -> bool:
+    return any(path.startswith(f"{folder}/") for folder in folders)
+
+
+def ignored(git: Git) -> list[str]:
+    """An ignored folder stands for all that is in it."""
+    listed = git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory", *_NOT_WORK)
+    return [path.rstrip("/") for path in listed]
+
+
+def extras(git: Git, files: Untracked, named: tuple[str, ...], dependencies: bool) -> list[str]:
+    """What is copied in beside git's own files, and never committed."""
+    candidates = ignored(git)
+    chosen = {*files.large, *(path for path in (*candidates, *files.withheld) if is_named(path, named))}
+    chosen |= {path for path in map(os.path.normpath, named) if inside(path, candidates) and (git.root / path).exists()}
+    if dependencies:
+        chosen |= {path for path in candidates if _is_dependency(git.root, path)}
+    return sorted(path for path in chosen if chosen.isdisjoint(map(str, Path(path).parents)))
+
+
+def is_named(path: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, os.path.normpath(each)) for each in patterns for name in (path, Path(path).name))
+
+
+def _is_dependency(root: Path, path: str) -> bool:
+    return is_named(path, DEPENDENCIES) or path.endswith("vendor/bundle") or os.path.isfile(root / path / "pyvenv.cfg")

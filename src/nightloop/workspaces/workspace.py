@@ -1,0 +1,72 @@
+"""A workspace gives an attempt its files and hands back a change. A history decides where changes go."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from nightloop.journal import events as ev
+from nightloop.journal.events import Position, Work
+from nightloop.journal.state import State
+from nightloop.sandboxes.backend import Spec
+from nightloop.sandboxes.sandbox import Sandbox
+from nightloop.workspaces.change import Change
+
+
+class Workspace(Protocol):
+    """Each worker has one."""
+
+    def spec(self, disk: Path) -> Spec: ...
+
+    async def attach(self, sandbox: Sandbox) -> bool:
+        """Whether the sandbox's disk holds this workspace already."""
+
+    async def fill(self, tip: Position) -> None: ...
+
+    async def adopt(self) -> None:
+        """Takes what set-up made as given. Only after this does `attach` find the workspace."""
+
+    async def begin(self, tip: Position) -> Work:
+        """Readies the files for a new task."""
+
+    async def show(self, work: Work) -> None:
+        """Makes the files exactly this, for a command that may then change them."""
+
+    async def collect(self, base: Position, finished: bool) -> tuple[Work, Sequence[ev.Notice]]: ...
+
+    async def inspect(self, work: Work) -> Change: ...
+
+    async def end(self) -> None:
+        """Called when a task has ended, whichever way."""
+
+
+class Replay(Struct, frozen=True):
+    tree: str
+    conflicts: tuple[str, ...] = ()
+
+
+class Commit(Struct, frozen=True):
+    position: Position | None = None
+    id: str | None = None  # None when there was nothing to commit
+    ref: str | None = None
+    notices: tuple[ev.Notice, ...] = ()
+
+
+class History(Protocol):
+    """All workers share one. Its methods block, and are safe to call again after a crash."""
+
+    def catch_up(self, state: State, starting: bool) -> ev.Based | None:
+        """A new starting point, if the user has moved theirs."""
+
+    def holds(self, work: Work) -> bool: ...
+
+    def replay(self, work: Work, onto: str) -> Replay: ...
+
+    def commit(self, tip: Position, view: str, message: str) -> Commit: ...
+
+    def keep(self, task: str, work: Work, message: str) -> Commit:
+        """Puts work that did not land on a ref."""
+
+    def publish(self, state: State) -> ev.Followed | ev.Diverted | None:
+        """Brings refs and the checkout up to the run's tip."""

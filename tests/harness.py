@@ -1,0 +1,201 @@
+"""A throwaway home and project, in which the installed command runs the real Claude Code against a scripted model."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nightloop.demo.model import bash, done, fail, verdict
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = Path(sys.executable).parent
+TOOLS = ROOT / ".tools/bin"
+KEY = "sk-ant-api03-made-up-key-0123456789"
+TOKEN = "sk-ant-oat01-made-up-token-0123456789"
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+
+    def expect(self, code, *phrases):
+        assert self.code == code, self.out
+        assert "Traceback" not in self.out and "has a bug" not in self.out, self.out
+        for phrase in phrases:
+            assert phrase in self.out, self.out
+        return self
+
+
+def task_of(request):
+    """The first line of the task, for work and for reviews."""
+    text = request.said[0]
+    return (text.partition("<task>\n")[2] if request.is_review else text).partition("\n")[0]
+
+
+def slow(reply, seconds):
+    return replace(reply, delay=seconds)
+
+
+def with_headers(reply, **headers):
+    named = {f"anthropic-ratelimit-unified-{k.strip('_').replace('_', '-')}": str(v) for k, v in headers.items()}
+    return replace(reply, headers=named)
+
+
+def usage_limit(resets_at, window="five_hour"):
+    limit = fail(429, "rate_limit_error", "Usage limit reached.")
+    return with_headers(limit, status="rejected", reset=int(resets_at), representative_claim=window)
+
+
+def wait_for(condition, seconds=40):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+def processes_with(marker):
+    """Live processes whose command line holds the marker, inside sandboxes too."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if marker.encode() in (entry / "cmdline").read_bytes().replace(b"\0", b" "):
+                found.append(int(entry.name))
+        except OSError:
+            continue
+    return found
+
+
+def unique_sleep():
+    return f"sleep 9{int.from_bytes(os.urandom(3)):08}"
+
+
+class Lab:
+    def __init__(self, folder, model, cache):
+        self.folder, self.model = folder, model
+        self.home = folder / "home"
+        self.project = self.home / "my project"
+        self.project.mkdir(parents=True)
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": f"{TOOLS}:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "XDG_CACHE_HOME": str(cache),
+            "ANTHROPIC_BASE_URL": model.url,
+            "ANTHROPIC_API_KEY": KEY,
+        }
+        self.scripts = {}  # by the start of a task: its replies in turn, each of which may be a function of the request
+        self.reviewer = lambda request: verdict(True, "Fine.")
+        self.intercept = lambda request: None
+        self.started = []
+        self.command = BIN / "nightloop"
+        model.script = self._reply
+
+    def _reply(self, request):
+        if reply := self.intercept(request):
+            return reply
+        if request.is_review:
+            return self.reviewer(request)
+        task = task_of(request)
+        steps = next((steps for start, steps in self.scripts.items() if task.startswith(start)), None)
+        if steps is None:
+            name = re.sub(r"\W+", "-", task.removeprefix("Write ")).strip("-")[:40]
+            steps = [bash(f"echo {name} >> {name}.txt"), done(f"Wrote {name}.")]
+        step = steps[min(len(request.results), len(steps) - 1)]
+        return step(request) if callable(step) else step
+
+    def subscribe(self):
+        del self.env["ANTHROPIC_API_KEY"]
+        self.env["CLAUDE_CODE_OAUTH_TOKEN"] = TOKEN
+
+    def init(self, files=None, commit=True):
+        self.write({"README.md": "# Project\n", ".gitignore": ".claude/\n", **(files or {})})
+        self.git("init", "-q", "-b", "main")
+        self.git("config", "user.name", "Tester")
+        self.git("config", "user.email", "tester@example.com")
+        if commit:
+            self.commit("Start")
+
+    def commit(self, message):
+        self.git("add", "-A")
+        self.git("commit", "-qm", message)
+
+    def write(self, files, under=None):
+        for name, content in files.items():
+            path = (under or self.project) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+            if path.read_bytes().startswith(b"#!"):
+                path.chmod(0o755)
+
+    def plan(self, *tasks):
+        self.write({".claude/plan.md": "## PLAN\n" + "".join(f"- {task}\n" for task in tasks)})
+
+    def read(self, name):
+        return (self.project / name).read_text()
+
+    def exists(self, name):
+        return os.path.lexists(self.project / name)
+
+    def git(self, *args, cwd=None):
+        command = ["git", "-c", "safe.directory=*", *args]
+        done = subprocess.run(command, cwd=cwd or self.project, env=self.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.rstrip("\n")
+
+    def subjects(self, ref="HEAD"):
+        return self.git("log", "--reverse", "--format=%s", ref).splitlines()
+
+    def files_of(self, ref="HEAD"):
+        return self.git("show", "--format=", "--name-only", ref).splitlines()
+
+    def kept_refs(self):
+        return self.git("for-each-ref", "--format=%(refname)", "refs/nightloop/*/tasks/*").splitlines()
+
+    def start(self, *args, cwd=None, command=None, **options):
+        log = self.folder / f"output-{len(self.started)}"
+        with log.open("wb") as out:
+            argv = [command or self.command, *args]
+            options = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": subprocess.STDOUT, **options}
+            process = subprocess.Popen(argv, cwd=cwd or self.project, env=self.env, **options)
+        process.output = lambda: log.read_text(errors="replace")
+        process.finish = lambda seconds=150: Finished(process.wait(seconds), process.output())
+        self.started.append(process)
+        return process
+
+    def __call__(self, *args, **options):
+        return self.start(*args, **options).finish()
+
+    def statuses(self, *args):
+        return [task["status"] for task in json.loads(self("tasks", "--json", *args).expect(0).out)]
+
+    def runs(self):
+        journals = self.home.glob(".local/state/nightloop/projects/*/runs/*/journal.jsonl")
+        return [path.parent for path in sorted(journals, key=lambda path: path.stat().st_mtime_ns)]
+
+    def events(self, kind=None):
+        lines = (self.runs()[-1] / "journal.jsonl").read_text().split("\n")[:-1] if self.runs() else []
+        return [event for event in map(json.loads, lines) if kind in (None, event["event"])]
+
+    @property
+    def work_requests(self):
+        return [request for request in self.model.requests if not request.is_review]
+
+    @property
+    def reviews(self):
+        return [request for request in self.model.requests if request.is_review]
+
+    def conversations(self):
+        return list(dict.fromkeys(request.headers["x-claude-code-session-id"] for request in self.work_requests))
+
+    def inside(self, command, *flags, **options):
+        """What a shell command prints when the agent runs it, in a run of its own."""
+        self.plan("Probe")
+        self.scripts["Probe"] = [bash(f"exec 2>&1; {command}; true"), done()]
+        self("run", *flags, **options).expect(0)
+        return self.work_requests[-1].results[0]

@@ -1,0 +1,197 @@
+"""The user's repository and uncommitted work, before, during and after a run."""
+
+import pytest
+
+from nightloop.demo.model import bash, done
+
+RUN = ("run", "--check", "true")
+PRIVATE_KEY = "printf -- '-----BEGIN RSA PRIVATE KEY-----\\n%064d\\n' 0"
+
+
+def meanwhile(action, command):
+    return [lambda request: (action() and None) or bash(command), done()]
+
+
+def test_uncommitted_work_is_seen_but_neither_committed_nor_lost(lab):
+    lab.init({"edited": "old\n", "staged": "old\n", "deleted": ""})
+    lab.write({"edited": "mine\n", "staged": "mine\n", "untracked": "mine\n"})
+    lab.git("add", "staged")
+    (lab.project / "deleted").unlink()
+    before = lab.git("status", "--porcelain")
+    lab.plan("Look", "Tidy")
+    lab.scripts["Look"] = meanwhile(lambda: lab.write({"edited": "later\n"}), "cat edited staged untracked; ls > seen")
+    lab.scripts["Tidy"] = [bash("git reset -q --hard; git clean -qfd; touch tidy"), done()]
+    lab(*RUN).expect(0)
+    assert lab.work_requests[1].results == ["mine\nmine\nmine"] and "deleted" not in lab.read("seen")
+    assert lab.files_of("HEAD^") == ["seen"] and lab.files_of() == ["tidy"]
+    assert lab.git("status", "--porcelain") == before
+    assert (lab.read("edited"), lab.read("untracked")) == ("later\n", "mine\n")
+
+
+def test_a_file_that_both_changed_is_committed_as_the_task_left_it(lab):
+    lab.init()
+    lab.write({"README.md": "mine\n"})
+    lab.plan("Rewrite")
+    lab.scripts["Rewrite"] = [bash("echo theirs > README.md"), done()]
+    result = lab(*RUN).expect(0, "your own uncommitted edits: README.md")
+    assert lab.git("show", "HEAD:README.md") == "theirs" and lab.git("status", "--porcelain") == ""
+    assert lab.git("show", result.out.partition("your own version: ")[2].partition(")")[0] + ":README.md") == "mine"
+
+
+@pytest.mark.parametrize(
+    ("mine", "command"),
+    [
+        ("README.md", "echo theirs > README.md"),
+        ("README.md", "rm README.md"),
+        ("new", "echo theirs > new"),
+        ("out/notes.local", "echo theirs > out"),
+        ("x.local", "echo > .gitignore; mkdir x.local; touch x.local/a"),
+    ],
+)
+def test_work_waits_on_a_branch_rather_than_overwrite_an_edit(lab, mine, command):
+    lab.init({".gitignore": ".claude/\n*.local\n"})
+    lab.plan("Clash", "Write b")
+    lab.scripts["Clash"] = meanwhile(lambda: lab.write({mine: "mine\n"}), command)
+    result = lab(*RUN).expect(0, f"you changed {mine.partition('/')[0]}")
+    branch = result.out.partition("Run: git merge ")[2].split()[0]
+    assert lab.read(mine) == "mine\n" and lab.subjects() == ["Start"]
+    assert lab.subjects(branch) == ["Start", "Clash", "Write b"]
+
+
+def test_a_commit_made_during_the_run_is_built_on(lab):
+    lab.init()
+    lab.plan("Slow", "Write b")
+    lab.scripts["Slow"] = meanwhile(lambda: (lab.write({"mine": ""}), lab.commit("Mine")), "touch a")
+    lab("run", "--check", "test ! -f a || test -f mine").expect(0)
+    assert lab.subjects() == ["Start", "Mine", "Slow", "Write b"] and lab.git("status", "--porcelain") == ""
+
+
+def test_switching_branches_during_the_run_leaves_the_checkout_alone(lab):
+    lab.init()
+    lab.plan("Slow")
+    lab.scripts["Slow"] = meanwhile(lambda: lab.git("switch", "-qc", "other"), "touch a")
+    lab(*RUN).expect(0, "you switched branches")
+    assert not lab.exists("a")
+
+
+def test_branch_lands_elsewhere_and_carries_on_from_there(lab):
+    lab.init()
+    for name in "ab":
+        lab.plan(f"Write {name}")
+        lab(*RUN, "--branch", "night/work").expect(0, "Landed on night/work")
+    assert lab.subjects() == ["Start"] and lab.subjects("night/work") == ["Start", "Write a", "Write b"]
+    lab.plan("Write c")
+    lab(*RUN, "--branch", "no good").expect(2, "not a valid branch name")
+
+
+def test_every_kind_of_change_reaches_the_checkout(lab):
+    lab.init({"file": "x", "folder/inner": "x", "script": "x", "gone/only": "x", "link": "x"})
+    lab.plan("Reshape")
+    reshape = (
+        "rm -r file folder gone link; mkdir file; touch file/inner folder; chmod +x script; ln -s script link; "
+        "printf '\\0\\1' > 'a b\"é*.bin'; touch -- --flag \"$(printf 'caf\\351')\" \"$(printf 'two\\nlines')\""
+    )
+    lab.scripts["Reshape"] = [bash(reshape), done()]
+    lab(*RUN).expect(0, "Landed on main")
+    assert lab.git("status", "--porcelain") == "" and not lab.exists("gone")
+    assert (lab.project / 'a b"é*.bin').read_bytes() == b"\0\1" and (lab.project / "link").is_symlink()
+
+
+def test_rm_rf_costs_the_user_nothing(lab):
+    lab.init({".gitignore": ".claude/\nnode_modules/\n"})
+    lab.write({"node_modules/dep/index.js": "", "untracked": "mine"})
+    lab.plan("Wreck", "Write b")
+    lab.scripts["Wreck"] = [bash("find . ~ -mindepth 1 -delete; true"), done()]
+    lab("run", "--check", "test -f README.md -a -f node_modules/dep/index.js", "--retries", "0").expect(1)
+    assert lab.statuses() == ["failed", "done"]
+    assert lab.exists("node_modules/dep/index.js") and lab.read("untracked") == "mine"
+    lab.git("fsck", "--strict")
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        ("echo A=1 > .env", ".env is a file for secrets"),
+        (f"{PRIVATE_KEY} > notes.txt", "notes.txt holds a private key"),
+        ("printf '\\0%s' $DEPLOY_TOKEN > blob", "blob holds one of the user's secrets"),
+        ("mkdir sub; cd sub; git init -q; git -c user.name=a -c user.email=a@b commit -qm x --allow-empty", "its own"),
+        ("mkdir sub; git init -q sub", "git cannot take the files"),
+    ],
+)
+def test_what_must_not_be_committed_does_not_land(lab, command, complaint):
+    lab.init()
+    lab.env["DEPLOY_TOKEN"] = "deploy-0123456789"
+    lab.plan("Leak", "Write b")
+    lab.scripts["Leak"] = [bash(command), done("The token is deploy-0123456789")]
+    result = lab(*RUN, "--retries", "0", "--env", "DEPLOY_TOKEN").expect(1, complaint)
+    assert lab.subjects() == ["Start", "Write b"] and lab.files_of() == ["b.txt"]
+    assert "deploy-0123456789" not in result.out + str(lab.events())
+
+
+def test_no_commits_yet_and_no_identity(lab):
+    lab.git("init", "-q", "-b", "main")
+    lab.write({"draft": "mine"})
+    lab.plan("Write a", "Write b")
+    lab(*RUN).expect(0)
+    assert lab.git("log", "--format=%an: %s") == "nightloop: Write b\nnightloop: Write a"
+    assert lab.git("status", "--porcelain") == "?? .claude/\n?? draft"
+
+
+def test_a_subfolder(lab):
+    lab.init({"app/main": "", "lib/shared": ""})
+    lab.write({"app/.claude/plan.md": "- [ ] Write a\n"})
+    lab("run", "--check", "test -f main -a -f ../lib/shared", cwd=lab.project / "app").expect(0)
+    assert lab.files_of() == ["app/a.txt"] and not lab.reviews
+
+
+def test_a_linked_worktree(lab):
+    lab.init()
+    main, lab.project = lab.project, lab.home / "linked tree"
+    lab.git("worktree", "add", "-q", "-b", "side", str(lab.project), cwd=main)
+    lab.plan("Write a")
+    lab(*RUN).expect(0, "Landed on side")
+    assert lab.exists("a.txt") and lab.subjects("main") == ["Start"]
+
+
+def test_a_detached_shallow_clone(lab):
+    lab.init()
+    lab.write({"second": ""})
+    lab.commit("Second")
+    lab.git("clone", "-q", "--depth=1", lab.project.as_uri(), "../clone")
+    lab.project = lab.home / "clone"
+    lab.git("switch", "-q", "--detach")
+    assert lab.inside("git log --format=%s; touch a") == "Second"
+    assert lab.subjects() == ["Second", "Probe"]
+
+
+def test_a_submodule_can_be_read_but_not_changed(lab):
+    lab.init({"library.txt": "shared\n"})
+    library, lab.project = lab.project, lab.home / "app"
+    lab.init()
+    lab.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "vendor lib")
+    lab.commit("Add the library")
+    lab.plan("Write a", "Meddle")
+    lab.scripts["Meddle"] = [bash("echo mine >> 'vendor lib/library.txt'"), done()]
+    lab("run", "--check", "grep shared 'vendor lib/library.txt'", "--retries", "0").expect(1, "is in a submodule")
+    assert lab.statuses() == ["done", "failed"] and not lab.reviews
+    assert lab.files_of() == ["a.txt"] and lab.git("status", "--porcelain") == ""
+
+
+def test_a_merge_under_way_is_refused(lab):
+    lab.init()
+    lab.plan("Write a")
+    lab.write({".git/MERGE_HEAD": lab.git("rev-parse", "HEAD")})
+    lab(*RUN).expect(2, "git merge --abort")
+
+
+def test_the_host_runs_no_hook_even_one_that_has_landed(lab):
+    lab.init()
+    lab.git("config", "core.hooksPath", ".husky")
+    lab.plan("Plant", "Write b")
+    hooks = "reference-transaction post-index-change post-checkout pre-commit post-commit"
+    plant = f"for d in .husky .git/hooks; do mkdir -p $d; for h in {hooks}; do cp hook $d/$h; done; done"
+    hook = f"printf '#!/bin/sh\\ntouch {lab.folder}/ran' > hook; chmod +x hook"
+    lab.scripts["Plant"] = [bash(f"{hook}; {plant}; git config core.fsmonitor ./hook"), done()]
+    lab(*RUN).expect(0, "can run on your machine: .husky/")
+    assert not (lab.folder / "ran").exists()
+    assert "fsmonitor" not in lab.read(".git/config") and not lab.exists(".git/hooks/pre-commit")

@@ -1,0 +1,153 @@
+"""However the runner ends, nothing is left running and the same command carries on."""
+
+import os
+import signal
+
+import pytest
+
+from nightloop.demo.model import bash, done
+
+from harness import ROOT, processes_with, unique_sleep, wait_for
+
+RUN = ("run", "--check", "test ! -f broken")
+
+
+def in_the_middle(lab, *flags):
+    """A run that has landed one task and is half-way through the next."""
+    lab.init()
+    lab.plan("Write a", "Long", "Write c")
+    sleep = unique_sleep()
+    lab.scripts["Long"] = [bash(f"echo 1 >> half; setsid {sleep} & {sleep}"), bash("touch rest"), done()]
+    run = lab.start(*RUN, *flags)
+    wait_for(lambda: len(processes_with(sleep)) >= 3)
+    return run, sleep
+
+
+def assert_carries_on(lab, *flags):
+    lab(*RUN, *flags).expect(0, "resumed")
+    assert lab.subjects() == ["Start", "Write a", "Long", "Write c"] and lab.files_of("HEAD^") == ["half", "rest"]
+    assert lab.read("half") == "1\n" and len(lab.conversations()) == 3 and len(lab.runs()) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_stops_the_run_and_keeps_the_work(lab, number):
+    run, sleep = in_the_middle(lab)
+    run.send_signal(number)
+    run.finish().expect(130, "Run the same command")
+    assert not processes_with(sleep) and lab.statuses() == ["done", "open", "open"]
+    assert lab.files_of(lab.kept_refs()[0]) == ["half"]
+    assert_carries_on(lab)
+
+
+@pytest.mark.parametrize("sandbox", ["bwrap", "none"])
+def test_kill_9_leaves_nothing_running(lab, sandbox):
+    run, sleep = in_the_middle(lab, "--sandbox", sandbox)
+    run.kill()
+    wait_for(lambda: not any(map(processes_with, (sleep, str(lab.folder), lab.conversations()[-1]))))
+    assert_carries_on(lab, "--sandbox", sandbox)
+
+
+def test_a_resumed_run_builds_on_what_the_user_did_meanwhile(lab):
+    run, _ = in_the_middle(lab)
+    run.kill()
+    run.wait()
+    lab.write({"mine": ""})
+    lab.commit("Mine")
+    lab(*RUN).expect(0)
+    assert lab.subjects() == ["Start", "Write a", "Mine", "Long", "Write c"] and lab.files_of("HEAD^") == [
+        "half",
+        "rest",
+    ]
+
+
+def test_an_interrupted_task_that_the_user_removed_is_kept_on_a_ref(lab):
+    run, _ = in_the_middle(lab)
+    run.kill()
+    run.wait()
+    lab.plan("(Completed) Write a", "Write c")
+    lab(*RUN).expect(0)
+    assert lab.subjects() == ["Start", "Write a", "Write c"] and lab.files_of(lab.kept_refs()[0]) == ["half"]
+
+
+def test_a_second_run_is_refused_naming_the_first(lab):
+    run, _ = in_the_middle(lab)
+    lab(*RUN).expect(2, "already running", f"process {run.pid}", lab.runs()[0].name)
+    lab("clean", "--force").expect(2, "already running")
+
+
+def test_the_machine_is_kept_awake_no_longer_than_the_run(lab):
+    lab.write({"bin/systemd-inhibit": '#!/bin/sh\nfor last; do :; done; "$last"; true\n'}, lab.folder)
+    lab.env["PATH"] = f"{lab.folder}/bin:{lab.env['PATH']}"
+    run, _ = in_the_middle(lab)
+    assert processes_with(f"{lab.folder}/bin/systemd-inhibit --what=sleep")
+    run.kill()
+    wait_for(lambda: not processes_with(f"{lab.folder}/bin/systemd-inhibit"))
+
+
+def break_at_write(lab, number, how, *flags):
+    """A task that needs a retry and one that is parked. Returns whether the run got as far as that write."""
+    lab.init()
+    lab.plan("Mend", "Break")
+    lab.scripts["Mend"] = [bash("touch broken"), done(), *[bash("rm -f broken; touch mended"), done()] * 5]
+    lab.scripts["Break"] = [done(status="blocked", question="Why?")]
+    clean = dict(lab.env)
+    lab.env |= {"PYTHONPATH": str(ROOT / "tests/faults"), "JOURNAL_FAULT": f"{number} {how}"}
+    first = lab(*RUN, *flags)
+    lab.env = clean
+    if how == "full" and first.code != 1:
+        first.expect(2, "no space left")
+    if not lab.events("RunEnded"):
+        lab(*RUN, *flags).expect(1)
+    assert lab.read(".claude/plan.md") == "## PLAN\n- (Completed) Mend\n- (Aborted) Break\n  - question: Why?\n"
+    assert lab.subjects() == ["Start", "Mend"] and lab.git("status", "--porcelain") == "" and not lab.exists("broken")
+    ended = {event["task"]: event.get("commit") for event in lab.events("TaskEnded")}
+    assert ended == {"mend": lab.git("rev-parse", "HEAD"), "break": None} and len(lab.events("TaskEnded")) == 2
+    return first.code != 1
+
+
+WRITES = 31
+
+
+@pytest.mark.parametrize("how", ["after", "torn"])
+@pytest.mark.parametrize("number", range(1, WRITES + 1))
+def test_a_kill_at_every_journal_write(lab, number, how):
+    assert break_at_write(lab, number, how)
+
+
+def test_those_are_all_the_writes(lab):
+    assert not break_at_write(lab, WRITES + 1, "after")
+
+
+@pytest.mark.parametrize("number", range(1, WRITES, 5))
+def test_a_journal_that_cannot_be_written(lab, number):
+    assert break_at_write(lab, number, "full")
+
+
+def test_a_disk_that_really_fills_up(lab):
+    """The run's state is on a small file system, in a mount namespace of this test's own."""
+    lab.init()
+    lab.plan("Fill")
+    lab.scripts["Fill"] = [bash("echo work > kept; cat /dev/zero > /tmp/filler"), done()]
+    state = lab.home / ".local/state"
+    state.mkdir(parents=True)
+    run = f"{lab.command} run --check true"
+    script = f"mount -t tmpfs -o size=20m none {state}; {run}; echo exit $?; mount -o remount,size=90m {state}; {run}"
+    unshare = ["--mount"] if os.getuid() == 0 else ["--mount", "--map-root-user"]
+    lab(*unshare, "sh", "-c", script, command="unshare").expect(0, "no space left", "exit 2", "resumed")
+    assert lab.read("kept") == "work\n" and lab.statuses() == ["done"]
+
+
+def test_clean_removes_old_runs_but_no_unlanded_work(lab):
+    lab.init()
+    lab.scripts["Break"] = [bash("touch broken"), done()]
+    for task, code in (("Write a", 0), ("Break", 1)):
+        lab.plan(task)
+        lab(*RUN, "--retries", "0").expect(code)
+    lab.plan("Write b")
+    lab(*RUN, "--budget", "0.01").expect(3)
+    lab("clean", "--dry-run").expect(0, "Would remove")
+    assert len(lab.runs()) == 3
+    lab("clean").expect(0, "Removed", "can still be resumed", "on no branch")
+    assert len(lab.runs()) == 2 and lab.kept_refs()
+    lab("clean", "--force").expect(0)
+    assert not lab.runs() and not lab.git("for-each-ref", "refs/nightloop") and lab.subjects() == ["Start", "Write a"]

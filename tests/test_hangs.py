@@ -1,0 +1,119 @@
+"""Hangs, strays and floods."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from nightloop.demo.model import bash, done
+
+from harness import TOOLS, processes_with, slow, unique_sleep, wait_for
+
+RUN = ("run", "--check", "true")
+
+
+@pytest.fixture
+def lab(lab):
+    lab.init()
+    lab.plan("Work")
+    return lab
+
+
+def wrap_claude(lab, script):
+    """For faults that the real CLI cannot be made to show."""
+    lab.write({"bin/claude": f"#!/bin/sh\nreal={TOOLS}/claude\n{script}\n"}, lab.folder)
+    (lab.folder / "bin/real").symlink_to(TOOLS / "claude")
+    lab.env["PATH"] = f"{lab.folder}/bin:/usr/bin:/bin"
+
+
+def test_a_timed_out_attempt_is_retried_with_its_work_kept(lab):
+    sleep = unique_sleep()
+    lab.scripts["Work"] = [bash(f"touch first; {sleep}"), bash("touch second"), done()]
+    lab(*RUN, "--timeout", "4s").expect(0, "timed out after 4s")
+    assert lab.files_of() == ["first", "second"] and len(lab.conversations()) == 1 and not processes_with(sleep)
+
+
+def test_a_tasks_own_timeout_and_model(lab):
+    lab.plan("Work\n  - timeout: 3s\n  - model: haiku")
+    lab.scripts["Work"] = [bash("sleep 60")]
+    lab(*RUN, "--retries", "0").expect(1, "timed out after 3s")
+    assert "haiku" in lab.model.requests[0].body["model"]
+
+
+def test_a_silent_model_is_cut_off_but_a_quiet_build_is_not(lab):
+    lab.scripts["Work"] = [bash("sleep 5; touch built"), lambda _: slow(done(), 30 * (len(lab.model.requests) == 2))]
+    lab(*RUN, "--idle-timeout", "3s").expect(0, "silent for 3s")
+    assert len(lab.events("Retrying")) == 1 and lab.exists("built")
+
+
+def test_an_agent_that_lingers_after_its_result_is_ended(lab):
+    sleep = unique_sleep()
+    wrap_claude(lab, f'$real "$@"; trap "" TERM; {sleep}')
+    lab(*RUN).expect(0)
+    assert not processes_with(sleep) and not lab.events("Retrying")
+
+
+def test_a_check_that_hangs_is_cut_off(lab):
+    sleep = unique_sleep()
+    lab.scripts["Work"] = [bash("touch hang"), done(), bash("mv hang fine"), done()]
+    lab("run", "--check", f"test ! -f hang || {sleep}", "--check-timeout", "1s").expect(0, "timed out")
+    assert "stopped after 1s" in lab.work_requests[-1].said[-1] and not processes_with(sleep)
+
+
+@pytest.mark.parametrize("sandbox", ["bwrap", "none"])
+def test_background_children_die_with_the_attempt(lab, sandbox):
+    sleep, counts = unique_sleep(), []
+    strays = (
+        f"nohup {sleep} >/dev/null 2>&1 & setsid sh -c 'trap \"\" TERM; {sleep}' >/dev/null 2>&1 & sleep 0.2; touch a"
+    )
+
+    def counting(reply):
+        return lambda _: counts.append(len(processes_with(sleep))) or reply
+
+    lab.plan("Work", "Next")
+    lab.scripts = {"Work": [bash(strays), counting(done())], "Next": [counting(bash("touch b")), done()]}
+    lab(*RUN, "--sandbox", sandbox).expect(0)
+    assert counts[0] >= 2 and counts[1] == 0
+
+
+def test_an_agent_that_is_killed_is_resumed_without_a_retry(lab):
+    lab.scripts["Work"] = [bash("touch a; sleep 0.5; kill -9 $PPID"), done()]
+    lab(*RUN, "--retries", "0").expect(0, "ended unexpectedly")
+    assert lab.exists("a")
+
+
+def test_a_sandbox_that_dies_is_started_again_with_its_files(lab):
+    sleep = unique_sleep()
+    lab.scripts["Work"] = [bash(f"touch a; {sleep}"), done()]
+    run = lab.start(*RUN, "--retries", "0")
+    wait_for(lambda: processes_with(sleep))
+    for pid in processes_with(f"{lab.runs()[0]}/workers"):  # bubblewrap, which this test's run started
+        for guest in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            os.kill(int(guest), 9)
+    run.finish().expect(0, "sandbox ended unexpectedly")
+    assert lab.exists("a")
+
+
+def peak_megabytes(run):
+    peak = 0
+    while run.poll() is None:
+        with open(f"/proc/{run.pid}/status") as status:
+            peak = max([peak, *(int(line.split()[1]) for line in status if line.startswith("VmHWM"))])
+        time.sleep(0.05)
+    return peak / 1024
+
+
+def test_floods_keep_the_runner_small_and_the_feedback_short(lab):
+    wrap_claude(lab, "head -c 100000000 /dev/zero | tr '\\0' x; echo; exec $real \"$@\"")
+    lab.plan("Work\n  - " + "A long task. " * 80_000)
+    lab.scripts["Work"] = [bash("touch flood; head -c 100000000 /dev/zero > big"), done(), bash("rm flood"), done()]
+    flood = "yes filler | head -c 500000000"
+    run = lab.start(
+        "run", "--check", f"test ! -f flood || {{ {flood}; echo ERROR: the cause; {flood}; echo end; false; }}"
+    )
+    assert peak_megabytes(run) < 150
+    run.finish().expect(0)
+    feedback = lab.work_requests[-1].said[-1]
+    assert len(feedback) < 8000 and "ERROR: the cause" in feedback and "end" in feedback
+    assert lab.work_requests[0].size > 1_000_000
