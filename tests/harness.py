@@ -24,10 +24,10 @@ class Finished:
     out: str
 
     def expect(self, code, *phrases):
-        assert self.code == code, self.out
+        assert self.code == code, self.out[-2500:]
         assert "Traceback" not in self.out and "has a bug" not in self.out, self.out
         for phrase in phrases:
-            assert phrase in self.out, self.out
+            assert phrase in self.out, self.out[-2500:]
         return self
 
 

@@ -14,7 +14,7 @@ RUN = ("run", "--check", "test ! -f broken")
 
 def in_the_middle(lab, *flags):
     """A run that has landed one task and is half-way through the next."""
-    lab.init()
+    lab.init({".gitignore": ".claude/\nnode_modules\n"})
     lab.plan("Write a", "Long", "Write c")
     sleep = unique_sleep()
     lab.scripts["Long"] = [bash(f"echo 1 >> half; setsid {sleep} & {sleep}"), bash("touch rest"), done()]
@@ -58,6 +58,17 @@ def test_a_resumed_run_builds_on_what_the_user_did_meanwhile(lab):
         "half",
         "rest",
     ]
+
+
+def test_a_resumed_run_has_the_packages_that_the_user_installed_meanwhile(lab):
+    lab.write({"node_modules/old/index.js": ""})
+    run, _ = in_the_middle(lab)
+    run.kill()
+    run.wait()
+    lab.write({"node_modules/new/index.js": ""})
+    lab.scripts["Write c"] = [bash("ls node_modules > c"), done()]
+    assert_carries_on(lab)
+    assert lab.read("c") == "new\nold\n"
 
 
 def test_an_interrupted_task_that_the_user_removed_is_kept_on_a_ref(lab):
@@ -105,7 +116,7 @@ def break_at_write(lab, number, how, *flags):
     return first.code != 1
 
 
-WRITES = 31
+WRITES = 30
 
 
 @pytest.mark.parametrize("how", ["after", "torn"])
@@ -127,7 +138,10 @@ def test_a_disk_that_really_fills_up(lab):
     """The run's state is on a small file system, in a mount namespace of this test's own."""
     lab.init()
     lab.plan("Fill")
-    lab.scripts["Fill"] = [bash("echo work > kept; cat /dev/zero > /tmp/filler"), done()]
+    lab.scripts["Fill"] = [
+        bash("echo work > kept; head -c 1000000 /dev/urandom > data; cat /dev/zero > /tmp/filler"),
+        done(),
+    ]
     state = lab.home / ".local/state"
     state.mkdir(parents=True)
     run = f"{lab.command} run --check true"

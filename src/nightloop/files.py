@@ -15,7 +15,9 @@ def walk(top: Path, skipping: frozenset[str] = frozenset(), follow_links: bool =
     """The readable files at or below a path."""
     seen = set()
     found = [top] if top.is_file() else []
-    for folder, folders, names in os.walk(top, followlinks=follow_links):
+    for folder, folders, names in (
+        os.walk(top, followlinks=follow_links) if follow_links or not top.is_symlink() else ()
+    ):
         real = os.path.realpath(folder)
         folders[:] = [] if real in seen else sorted(set(folders) - skipping)
         seen.add(real)

@@ -31,6 +31,10 @@ class Project(Struct, frozen=True):
         name = re.sub(r"[^A-Za-z0-9]+", "-", self.root.name)[:40].strip("-") or "project"
         return platformdirs.user_state_path("nightloop") / "projects" / f"{name}-{digest}"
 
+    @property
+    def cache(self) -> Path:
+        return self.state / "cache"
+
     def name_of(self, path: Path) -> str | None:
         """A path as git names it, or None if it is outside."""
         return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else None

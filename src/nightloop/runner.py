@@ -51,7 +51,7 @@ def carry_out(
         protected = (*source.protected, project_file(project))
         workspace = lambda: InPlace(project, secrets, protected, settings.copy, folder / "protected")  # noqa: E731
     else:
-        origin = Origin(project, secrets, source.protected, agent.project_files, settings.copy)
+        origin = Origin(project, secrets, source.protected, agent.project_files, settings.copy, backend.can_use)
         history = GitHistory(origin, folder.name, settings.branch)
         workspace = lambda: PrivateCopy(origin)  # noqa: E731
     outfitter = Outfitter(backend, settings, [agent], secrets, lambda host: journal.write(ev.Notice("refused", host)))

@@ -1,6 +1,7 @@
 """Every setting, once. Flags, the files' keys and the reference table are all made from this."""
 
 import math
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -65,6 +66,12 @@ def _share(text: str) -> float:
     return _amount(text if "%" in text else f"{text} without %", "%", 100, "a percentage below 100, like 20%") / 100
 
 
+def _size(text: str) -> str:
+    if not (found := re.fullmatch(r"([1-9]\d*) *([mg])i?b?", text.strip().lower())):
+        raise ValueError(f"{text!r} is not a size; write it like 512m or 8g")
+    return found[1] + found[2]
+
+
 def _command(text: str) -> str:
     if not text.strip():
         raise ValueError("the command is empty")
@@ -100,10 +107,25 @@ class Settings:
     agent: str = _setting("claude", "NAME", "The agent: claude.", click.Choice(["claude"]))
     jobs: int = _setting(1, "N", "How many tasks run side by side.", click.IntRange(1, 256))
     sandbox: str = _setting(
-        "auto", "auto|bwrap|none", "What confines the agent.", private=True, narrowing=("auto", "bwrap")
+        "auto",
+        "auto|bwrap|docker|podman|k8s|none",
+        "What confines the agent.",
+        private=True,
+        narrowing=("auto", "bwrap", "docker", "podman"),
     )
+    image: str | None = _setting(None, "IMAGE", "A container image with python3, git and the agent.", private=True)
+    memory: str = _setting("8g", "SIZE", "The most memory one container or pod may use.", _size, private=True)
+    processes: int = _setting(4096, "N", "The most processes in one container.", click.IntRange(16), private=True)
+    namespace: str | None = _setting(None, "NAME", "Kubernetes: the namespace, if not the context's.", private=True)
+    cpu: str = _setting("1", "CPUS", "Kubernetes: the CPU that each pod requests.", private=True)
+    node_selector: tuple[str, ...] = _setting((), "KEY=VALUE", "Kubernetes: where pods may run.", private=True)
+    pull_secret: str | None = _setting(None, "NAME", "Kubernetes: the secret that pulls the image.", private=True)
     network: str = _setting(
-        "packages", "packages|public|none", "What it reaches beside the model.", private=True, narrowing=("none",)
+        "packages",
+        "packages|public|none|open",
+        "What it reaches beside the model; open accepts a cluster that confines nothing.",
+        private=True,
+        narrowing=("none",),
     )
     allow_host: tuple[HostRule, ...] = _setting(
         (), "HOST[:PORT]", "Also reach this host; * is a wildcard.", HostRule.parse, private=True

@@ -18,7 +18,7 @@ def test_a_journal_cut_at_any_byte_keeps_its_whole_lines_and_takes_more(texts, d
         folder, path = Path(name), Path(name, JOURNAL)
         journal = Journal(folder, Secrets())
         for text in texts:
-            journal.write(ev.Reviewed("t", "", True, text))
+            journal.write(ev.Reviewed("t", "", True, text, at=1))
         written, whole = list(read_events(path)), path.read_bytes()
         path.write_bytes(cut := whole[: data.draw(st.integers(0, len(whole)))])
         journal = Journal(folder, Secrets())

@@ -12,7 +12,7 @@ from nightloop.settings import OPTIONS
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 LOOP_ONLY = ("until_check", "maximize", "minimize")
-SANDBOX = ("setup", "model", "sandbox", "network", "allow_host", "env", "mount", "copy")
+SANDBOX = ("setup", "model", "sandbox", "image", "memory", "processes", "network", "allow_host", "env", "mount", "copy")
 ENGINE = tuple(name for name in OPTIONS if name not in LOOP_ONLY)
 
 

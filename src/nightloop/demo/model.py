@@ -65,7 +65,7 @@ def say(text: str) -> Reply:
 
 
 def use(tool: str, **arguments: object) -> Reply:
-    return Reply([{"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": tool, "input": arguments}])
+    return Reply([{"type": "tool_use", "name": tool, "input": arguments}])
 
 
 def bash(command: str) -> Reply:
@@ -93,7 +93,7 @@ def stream_events(request: Request, reply: Reply) -> Iterator[Json]:
             start, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
         else:
             start, delta = (
-                {**block, "input": {}},
+                {**block, "id": f"toolu_{uuid.uuid4().hex}", "input": {}},
                 {"type": "input_json_delta", "partial_json": json.dumps(block["input"])},
             )
         yield {"type": "content_block_start", "index": index, "content_block": start}

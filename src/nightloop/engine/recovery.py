@@ -20,11 +20,7 @@ async def recover(run: Run, worker: Callable[[int], Worker]) -> None:
         if task.work and not await asyncio.to_thread(run.history.holds, task.work):  # git has pruned it
             run.journal.write(ev.Saved(task.id, None))
         await salvage(run, worker(task.worker), task.id)
-    before = state.tip
     await landing.catch_up(run, starting=True)
-    if before.view and state.tip.commit != before.commit:  # the user has moved on, and so may their dependencies have
-        for number in range(run.settings.jobs):
-            await worker(number).discard()
     if state.waiting and not policy.pause_still_applies(state.waiting, run.settings):
         run.journal.write(ev.WaitOver())
     landing.record_endings(run)

@@ -44,8 +44,7 @@ class Worker:
             await self.discard()
             await self.attach()
         try:
-            if not self._filled:
-                await self.workspace.fill(self._run.state.tip)
+            await (self.workspace.restock if self._filled else self.workspace.fill)(self._run.state.tip)
             await self._set_up()
             if not self._filled:
                 await self.workspace.adopt()

@@ -19,6 +19,8 @@ class Spec(Struct, frozen=True):
     in_place: bool = False  # the real project folder, rather than an empty one at its path
     mounts: tuple[Mount, ...] = ()
     hidden: tuple[Path, ...] = ()  # files of a mounted folder that read as empty
+    dependencies: tuple[Path, ...] = ()  # in place: the project's own, which may be built for the host alone
+    cache: Path | None = None  # names the package caches that the project's runs share
     programs: tuple[str, ...] = ()  # what must be on the PATH inside
 
 
@@ -37,6 +39,9 @@ class Backend(Protocol):
 
     def require(self, program: str) -> None:
         """Raises a Problem if commands will not find it."""
+
+    def can_use(self, dependency: Path) -> bool:
+        """Whether a dependency folder of the host, such as .venv, will work inside."""
 
     def launch(self, spec: Spec) -> Launch: ...
 

@@ -35,6 +35,9 @@ class Bubblewrap:
     def require(self, program: str) -> None:
         require(program)
 
+    def can_use(self, dependency: Path) -> bool:
+        return True
+
     def launch(self, spec: Spec) -> Launch:
         home = Path.home()
         # Mount points are made in home and tmp, so these start empty: an agent cannot leave a link in their way.

@@ -15,6 +15,9 @@ class Unconfined:
     def require(self, program: str) -> None:
         require(program)
 
+    def can_use(self, dependency: Path) -> bool:
+        return True
+
     def launch(self, spec: Spec) -> Launch:
         for name in ("copy", "store"):
             (spec.disk / name).mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ _CHECK_SETTINGS = re.compile(
 )
 _MANIFEST = re.compile(r"(^|/)(package\.json|pyproject\.toml|setup\.cfg|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?)$")
 _ABOUT_CHECKS = re.compile(
-    rb'"(pre|post)?(test|lint|check|typecheck|scripts|jest)[\w:-]*" *:|tool[.:]|addopts|(?i:skip|test)'
+    rb'"(pre|post)?(test|lint|check|typecheck|scripts|jest)[\w:-]*" *:|tool[.:]|addopts|(?i:skip)|(?i:(?<!la)test)'
 )
 _DISABLING = re.compile(
     rb"(?i)skip|xfail|\.only\b|\.todo\b|\b[xf](it|describe|test)\(|ignore\b|@disabled|\bexit\(|__test__|^\s*return;?\s*$"

@@ -14,10 +14,24 @@ tidy() {
     git -c core.quotePath=false clean -ffdx "$@"
 }
 
+# The paths on stdin are never committed or tidied away.
+keep() {
+    sed 's/[][*?\\]/\\&/g; s|^|/|' | tee -a "$store/git/info/exclude" "$store/agent.git/info/exclude" >>"$store/keep"
+}
+
 case $verb in
-known) # what the host has sent, and which dependencies have gone missing
-    cat "$store/known" 2>/dev/null || echo
-    for path; do [ -e "$path" ] || [ -L "$path" ] || printf '%s\n' "$path"; done
+known) # what the host has sent
+    cat "$store/known" 2>/dev/null || true
+    ;;
+stale) # "STAMP PATH"...: removes and prints the dependencies that are missing, or have changed on the host
+    for stamped; do
+        path=${stamped#* }
+        if ! { [ -e "./$path" ] || [ -L "./$path" ]; } || ! grep -sqxF -e "$stamped" "$store/stamps"; then
+            rm -rf "./$path"
+            printf '%s\n' "$path" | keep
+            printf '%s\n' "$path"
+        fi
+    done
     ;;
 receive) # a pack on stdin
     git index-pack --stdin >/dev/null
@@ -37,8 +51,7 @@ show) # TREE COMMIT FOLDER, with a pack on stdin
     [ ! -e "$store/known" ] || echo "$1 $2" >"$store/known"
     ;;
 adopt) # TREE COMMIT: whatever set-up made counts as a dependency from now on
-    git ls-files -z --others --directory | tr '\0' '\n' | sed 's/[][*?\\]/\\&/g; s|^|/|' |
-        tee -a "$store/git/info/exclude" "$store/agent.git/info/exclude" >>"$store/keep"
+    git ls-files -z --others --directory | tr '\0' '\n' | keep
     echo "$1 $2" >"$store/known"
     ;;
 collect) # BASE TIDY: prints the tree, the ignored files that it removed, an empty line, and a pack

@@ -19,6 +19,8 @@ from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
 from nightloop.workspaces.script import CLUTTER, git_folder, literal_pattern, run_script, script
 from nightloop.workspaces.workspace import Commit, Replay
 
+_UNSEARCHED = frozenset({".git", *CLUTTER, *survey.DEPENDENCIES, "target", "site-packages"})
+
 
 class InPlace:
     def __init__(
@@ -30,26 +32,30 @@ class InPlace:
         self._hidden: list[Path] = []
 
     def spec(self, disk: Path) -> Spec:
-        root = self._project.root
+        root, withheld = self._project.root, []
         if self._project.has_git:
             git = Git(root)
             files = survey.untracked(git, self._secrets)
-            ignored = (path for path in survey.ignored(git) if not survey.is_named(path, survey.DEPENDENCIES))
-            suspects = [*(root / path for path in files.withheld), *(root / path for path in ignored)]
+            withheld, outside_git = files.withheld, survey.ignored(git)
             folders = git("rev-parse", "--git-common-dir", "--git-dir").splitlines()
             nested = [f"{path}/.git" for path in files.repositories]
             self._git_data = list(dict.fromkeys((root / name).resolve() for name in (*folders, ".git", *nested)))
         else:
-            suspects = [root]
-        skipped = frozenset({".git", *CLUTTER, *survey.DEPENDENCIES, "target", "site-packages"})
-        self._hidden = [
-            file
-            for suspect in suspects
-            if suspect.name not in skipped and not suspect.is_symlink()
-            for file in walk(suspect, skipped)
-            if self._secrets.withholds(file) and not survey.is_named(str(file.relative_to(root)), self._named)
-        ]
-        return Spec(disk, root, True, tuple(map(Mount, self._git_data)), tuple(self._hidden))
+            outside_git = os.listdir(root)
+        found = {root / path for path in outside_git if survey.is_dependency(root, path)}
+        dependencies = tuple(sorted(path for path in found if found.isdisjoint(path.parents)))
+        suspects = {root / path for path in (*withheld, *outside_git)}
+        self._hidden = sorted(
+            {
+                file
+                for suspect in suspects
+                if suspect.name not in _UNSEARCHED and found.isdisjoint((suspect, *suspect.parents))
+                for file in walk(suspect, _UNSEARCHED)
+                if self._secrets.withholds(file) and not survey.is_named(str(file.relative_to(root)), self._named)
+            }
+        )
+        mounts = tuple(map(Mount, self._git_data))
+        return Spec(disk, root, True, mounts, tuple(self._hidden), dependencies, self._project.cache)
 
     async def attach(self, sandbox: Sandbox) -> bool:
         self._sandbox = sandbox
@@ -62,6 +68,9 @@ class InPlace:
         files["git/objects/info/alternates"] = b"".join(os.fsencode(f"{data}/objects\n") for data in self._git_data[:1])
         await put_files(self._sandbox, self._sandbox.store, files)
         await run_script(self._sandbox, "ignore-large")
+
+    async def restock(self, tip: Position) -> None:
+        pass
 
     async def adopt(self) -> None:
         await put_files(self._sandbox, self._sandbox.store, {"known": b"in-place\n"})

@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -47,13 +47,13 @@ class Origin:
         protected: tuple[Path, ...],
         agent_files: Mapping[str, Path | bytes],
         named: tuple[str, ...],
-        copy_dependencies: bool = True,
+        usable: Callable[[Path], bool],
     ) -> None:
         self.project, self.secrets, self.git = project, secrets, Git(project.root)
         self.untracked = survey.Untracked()
         self.work_log = (Path(project.subfolder) / ".claude/work-log.md").as_posix()
         self._protected = {name: path for path in protected if (name := project.name_of(path))}
-        self._agent_files, self._named, self._copy_dependencies = agent_files, named, copy_dependencies
+        self._agent_files, self._named, self._usable = agent_files, named, usable
         self._seed: Seed | None = None
         self._seeding = threading.Lock()
         self.uncommitted = functools.lru_cache(8)(self._uncommitted)
@@ -86,7 +86,7 @@ class Origin:
 
     def _make_seed(self, tip: Position) -> Seed:
         git = self.git
-        folders = survey.extras(git, self.untracked, self._named, self._copy_dependencies)
+        folders = survey.extras(git, self.untracked, self._named, self._usable)
         wanted = {**{name: path for name, path in self._protected.items() if path.is_file()}, **self._agent_files}
         tops = {name.partition("/")[0] for name in wanted}
         in_view = set(git.paths("ls-tree", "-r", "--name-only", tip.view, "--", *tops)) if tops else set()

@@ -16,7 +16,7 @@ from nightloop.text import some
 from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
 from nightloop.workspaces.origin import Origin
 from nightloop.workspaces.script import CLUTTER, FilesUnusable, run_script, script, succeeded
-from nightloop.workspaces.survey import inside
+from nightloop.workspaces.survey import inside, stamp
 
 _USUAL_DEBRIS = re.compile("|".join([*map(re.escape, CLUTTER), r"\.pyc$|\.coverage$|\.hypothesis|\.tsbuildinfo$"]))
 
@@ -28,7 +28,7 @@ class PrivateCopy:
         self._showing: Work | None = None  # set while the files are known to be exactly this
 
     def spec(self, disk: Path) -> Spec:
-        return Spec(disk, self._origin.project.root)
+        return Spec(disk, self._origin.project.root, cache=self._origin.project.cache)
 
     async def attach(self, sandbox: Sandbox) -> bool:
         self._sandbox, self._showing = sandbox, None
@@ -47,16 +47,21 @@ class PrivateCopy:
             self._known = list(filter(None, (tip.view, tip.commit)))
             await self.show(Work(tip, tip.view))
 
-        await asyncio.gather(tracked_files(), put_folders(sandbox, self._git.root, seed.folders))
+        await asyncio.gather(tracked_files(), self.restock(tip))
         await put_files(sandbox, sandbox.project, seed.files)
+
+    async def restock(self, tip: Position) -> None:
+        folders = (await asyncio.to_thread(self._origin.seed, tip)).folders
+        stamped = [f"{stamp(self._git.root / name)} {name}" for name in folders]
+        if stamped and (stale := (await run_script(self._sandbox, "stale", *stamped)).splitlines()):
+            await put_folders(self._sandbox, self._git.root, [name for name in folders if name in stale])
+            await put_files(self._sandbox, self._sandbox.store, {"stamps": os.fsencode("\n".join(stamped))})
 
     async def adopt(self) -> None:
         await run_script(self._sandbox, "adopt", *[*self._known, ""][:2])
 
     async def begin(self, tip: Position) -> Work:
-        if folders := (await asyncio.to_thread(self._origin.seed, tip)).folders:
-            missing = (await run_script(self._sandbox, "known", *folders)).splitlines()[1:]
-            await put_folders(self._sandbox, self._git.root, [name for name in folders if name in missing])
+        await self.restock(tip)
         self._showing = None  # even the same files may come with the last agent's .git
         return Work(tip, tip.view)
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -102,13 +103,12 @@ def ignored(git: Git) -> list[str]:
     return [path.rstrip("/") for path in listed]
 
 
-def extras(git: Git, files: Untracked, named: tuple[str, ...], dependencies: bool) -> list[str]:
+def extras(git: Git, files: Untracked, named: tuple[str, ...], usable: Callable[[Path], bool]) -> list[str]:
     """What is copied in beside git's own files, and never committed."""
     candidates = ignored(git)
     chosen = {*files.large, *(path for path in (*candidates, *files.withheld) if is_named(path, named))}
     chosen |= {path for path in map(os.path.normpath, named) if inside(path, candidates) and (git.root / path).exists()}
-    if dependencies:
-        chosen |= {path for path in candidates if _is_dependency(git.root, path)}
+    chosen |= {path for path in candidates if is_dependency(git.root, path) and usable(git.root / path)}
     return sorted(path for path in chosen if chosen.isdisjoint(map(str, Path(path).parents)))
 
 
@@ -116,5 +116,11 @@ def is_named(path: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, os.path.normpath(each)) for each in patterns for name in (path, Path(path).name))
 
 
-def _is_dependency(root: Path, path: str) -> bool:
+def is_dependency(root: Path, path: str) -> bool:
     return is_named(path, DEPENDENCIES) or path.endswith("vendor/bundle") or os.path.isfile(root / path / "pyvenv.cfg")
+
+
+def stamp(dependency: Path) -> int:
+    """Changes when a package is installed or removed, but not when one is merely used."""
+    places = [dependency, *dependency.glob("lib/*/site-packages"), *dependency.glob(".package-lock.json")]
+    return max((place.stat().st_mtime_ns for place in places if place.exists()), default=0)

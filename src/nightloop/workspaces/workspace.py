@@ -24,6 +24,9 @@ class Workspace(Protocol):
 
     async def fill(self, tip: Position) -> None: ...
 
+    async def restock(self, tip: Position) -> None:
+        """Copies in the dependencies that have gone missing, or that the user has changed."""
+
     async def adopt(self) -> None:
         """Takes what set-up made as given. Only after this does `attach` find the workspace."""
 
