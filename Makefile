@@ -9,6 +9,7 @@ demo: setup
 	$(BIN)/nightloop demo
 
 test: setup lint
+	@scripts/need.sh tmux:tmux
 	$(BIN)/pytest -q -n 3 --dist worksteal
 
 lint: .venv/installed

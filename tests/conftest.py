@@ -1,9 +1,11 @@
+import contextlib
+
 import pytest
 from hypothesis import settings
 
 from nightloop.demo.model import ScriptedModel
 
-from harness import TOOLS, Lab
+from harness import BIN, TOOLS, Lab, Terminal
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -24,3 +26,13 @@ def lab(tmp_path, cache):
         for process in lab.started:
             process.kill()
             process.wait()
+
+
+@pytest.fixture
+def terminal(lab):
+    """Opens a terminal in the project, with the lab's environment as it is then."""
+    (lab.folder / "commands").mkdir()
+    for name in ("nightloop", "ccl", "ccsb"):
+        (lab.folder / "commands" / name).symlink_to(BIN / name)
+    with contextlib.ExitStack() as opened:
+        yield lambda *size: opened.enter_context(contextlib.closing(Terminal(lab, *size)))

@@ -199,3 +199,39 @@ class Lab:
         self.scripts["Probe"] = [bash(f"exec 2>&1; {command}; true"), done()]
         self("run", *flags, **options).expect(0)
         return self.work_requests[-1].results[0]
+
+
+class Terminal:
+    """A real terminal, in a tmux server of its own."""
+
+    def __init__(self, lab, columns=100, rows=30):
+        self._lab, self._socket = lab, f"nightloop-test-{os.urandom(4).hex()}"
+        self._tmux("-f", "/dev/null", "new-session", "-d", "-x", columns, "-y", rows, "PS1='$ ' exec bash --norc")
+
+    def _tmux(self, *args):
+        env = self._lab.env | {"PATH": f"{self._lab.env['PATH']}:{self._lab.folder}/commands"}
+        argv = ["tmux", "-u", "-L", self._socket, *map(str, args)]
+        return subprocess.run(argv, cwd=self._lab.project, env=env, capture_output=True, text=True).stdout
+
+    def type(self, text):
+        self._tmux("send-keys", "-l", text)
+        time.sleep(0.3)  # or Claude Code takes the Enter for part of a paste
+        self.press("Enter")
+
+    def press(self, *keys):
+        self._tmux("send-keys", *keys)
+
+    def resize(self, columns, rows):
+        self._tmux("resize-window", "-x", columns, "-y", rows)
+
+    def screen(self, *options):
+        return self._tmux("capture-pane", "-p", "-J", *options)
+
+    def expect(self, text):
+        try:
+            return wait_for(lambda: text in (screen := self.screen()) and screen)
+        except AssertionError:
+            raise AssertionError(f"no {text!r} in:\n{self.screen()}") from None
+
+    def close(self):
+        self._tmux("kill-server")

@@ -11,16 +11,23 @@ import click
 import platformdirs
 
 from nightloop.errors import Problem
+from nightloop.files import read_text
 from nightloop.project import Project
 from nightloop.settings import OPTIONS, Settings
 
 PROJECT_FILE = "nightloop.toml"
-LARGEST_FILE = 1 << 20
 _COMMANDS = ("check", "setup", "until_check", "maximize", "minimize")
 
 
 def user_file() -> Path:
     return Path(os.environ.get("NIGHTLOOP_CONFIG") or platformdirs.user_config_path("nightloop") / "config.toml")
+
+
+def remember(name: str, value: bool) -> None:
+    """At the top of the user's file, where it cannot fall into a table."""
+    user_file().parent.mkdir(parents=True, exist_ok=True)
+    before = read_text(user_file()) if user_file().exists() else ""
+    user_file().write_text(f"{name} = {str(value).lower()}\n{before}", "utf-8")
 
 
 def project_file(project: Project) -> Path:
@@ -61,12 +68,8 @@ def load_settings(
 def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
-    if path.stat().st_size > LARGEST_FILE:
-        raise Problem(f"{path} is larger than 1 MB.", "A settings file needs only a few lines.")
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise Problem(f"{path} is not UTF-8.", "Save it again with UTF-8 as its encoding.") from None
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise Problem(f"{path} is not valid TOML: {error}", 'Settings look like: check = "pytest -q"') from None
 

@@ -3,6 +3,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from nightloop.errors import Problem
+
 
 def remove_tree(folder: Path) -> None:
     """Also removes what an agent made read-only or nested too deep for shutil."""
@@ -25,3 +27,14 @@ def walk(top: Path, skipping: frozenset[str] = frozenset(), follow_links: bool =
     return (
         path for path in found if path.is_file() and os.access(path, os.R_OK) if follow_links or not path.is_symlink()
     )
+
+
+def read_text(path: Path, largest_megabytes: int = 1) -> str:
+    if path.stat().st_size > largest_megabytes << 20:
+        raise Problem(
+            f"{path} is larger than {largest_megabytes} MB.", "Check that it is the right file, or shorten it."
+        )
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Problem(f"{path} is not UTF-8.", "Save it again with UTF-8 as its encoding.") from None

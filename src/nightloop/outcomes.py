@@ -16,6 +16,7 @@ class Rejected(Struct, frozen=True):
     feedback: str = ""
     fresh: bool = False  # the conversation cannot go on
     hopeless: bool = False  # trying again cannot help
+    timed_out: bool = False
 
 
 class Blocked(Struct, frozen=True):
@@ -60,6 +61,7 @@ class AllowanceSpent(Struct, frozen=True):
 class Fatal(Struct, frozen=True):
     cause: str
     remedy: str
+    signed_out: bool = False  # renewing the login might cure it
 
 
 Setback = Rejected | Blocked | Discarded | Conflicted | Limited | Unavailable | Mishap | AllowanceSpent | Fatal

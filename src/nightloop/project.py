@@ -35,6 +35,10 @@ class Project(Struct, frozen=True):
     def cache(self) -> Path:
         return self.state / "cache"
 
+    def make_state(self) -> None:
+        self.state.parent.mkdir(parents=True, exist_ok=True)
+        self.state.mkdir(mode=0o700, exist_ok=True)
+
     def name_of(self, path: Path) -> str | None:
         """A path as git names it, or None if it is outside."""
         return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else None

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from nightloop.agents.choose import choose_agent
+from nightloop.agents.choose import Crew, choose_crew
 from nightloop.awake import stay_awake
 from nightloop.config import project_file
 from nightloop.engine.context import Run
@@ -38,24 +38,26 @@ def carry_out(
     secrets = Secrets()
     journal = Journal(folder, secrets)
     backend = choose_backend(settings)
-    agent = choose_agent(project, settings, secrets, backend.confined)
+    crew = choose_crew(project, settings, secrets, backend.confined)
     in_place = settings.in_place or not project.has_git
     if in_place and (settings.jobs > 1 or settings.branch):
         why = "With --in-place" if project.has_git else "In a folder without git"
         raise Problem(f"{why} there are no copies or commits.", "Leave out --jobs and --branch.")
-    if settings.budget is None and agent.access.metered:
-        settings = dataclasses.replace(settings, budget=DEFAULT_BUDGET)
+    settings = dataclasses.replace(settings, budget=_budget(settings, crew, warnings))
     workspace: Callable[[], Workspace]
     if in_place:
         history: History = NoHistory()
         protected = (*source.protected, project_file(project))
         workspace = lambda: InPlace(project, secrets, protected, settings.copy, folder / "protected")  # noqa: E731
     else:
-        origin = Origin(project, secrets, source.protected, agent.project_files, settings.copy, backend.can_use)
+        project_files = {name: source for each in crew.everyone for name, source in each.project_files.items()}
+        origin = Origin(project, secrets, source.protected, project_files, settings.copy, backend.can_use)
         history = GitHistory(origin, folder.name, settings.branch)
         workspace = lambda: PrivateCopy(origin)  # noqa: E731
-    outfitter = Outfitter(backend, settings, [agent], secrets, lambda host: journal.write(ev.Notice("refused", host)))
-    run = Run(project, settings, journal, source, history, agent)
+    outfitter = Outfitter(
+        backend, settings, crew.everyone, secrets, lambda host: journal.write(ev.Notice("refused", host))
+    )
+    run = Run(project, settings, journal, source, history, crew)
     with contextlib.ExitStack() as stack:
         journal.views += [stack.enter_context(display) for display in displays]
         stack.enter_context(stay_awake())
@@ -67,16 +69,29 @@ def carry_out(
                 title=source.title,
                 project=str(project.root),
                 sandbox=backend.name,
-                payer=agent.access.payer,
+                payer=" and ".join(each.access.payer for each in crew.everyone),
                 jobs=settings.jobs,
                 checks=run.checks,
                 budget=settings.budget,
                 in_place=in_place,
-                metered=agent.access.metered,
+                metered=crew.main.access.metered,
             )
         )
-        for warning in (*warnings, *agent.warnings):
+        for warning in (*warnings, *crew.warnings):
             journal.write(ev.Notice("warning", warning))
         disks = folder / "workers"
         asyncio.run(supervise(run, lambda number: Worker(number, run, outfitter, workspace(), disks / str(number))))
     return journal.state
+
+
+def _budget(settings: Settings, crew: Crew, warnings: list[str]) -> float | None:
+    """A budget is only ever claimed for what can be counted."""
+    if settings.budget and not crew.main.reports_cost:
+        raise Problem(
+            f"{crew.main.program} reports no dollars, so a budget cannot be enforced.",
+            "Leave the budget out, and bound the run with --until or a spending limit at the provider.",
+        )
+    if uncounted := [each.program for each in crew.everyone if each.access.metered and not each.reports_cost]:
+        warnings.append(f"No budget covers {' or '.join(uncounted)}, which reports no dollars.")
+    metered = any(each.access.metered and each.reports_cost for each in crew.everyone)
+    return settings.budget or (DEFAULT_BUDGET if metered else None)

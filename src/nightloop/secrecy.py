@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 _ENV_FILE = re.compile(
@@ -17,6 +17,7 @@ _OFTEN_SECRET = re.compile(
 )
 _SECRET_NAME = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS(WORD|WD|PHRASE)?\b|CREDENTIAL|AUTH(?!OR(?!IZ))|_PAT\b|DSN", re.I)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
+_OPAQUE = re.compile(r"sk-\S+|(?=.*\d)[^\s/~.]\S{15,}")
 PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----.{0,200}?[A-Za-z0-9+/]{40}", re.S)
 SHORTEST = 8  # anything shorter turns up in ordinary text
 
@@ -41,6 +42,12 @@ class Secrets:
     def add(self, values: Iterable[str]) -> None:
         known = {*self._values, *(os.fsencode(value) for value in values if len(value) >= SHORTEST)}
         self._values = sorted(known, key=len, reverse=True)
+
+    def add_from(self, variables: Mapping[str, str]) -> None:
+        """Only values too long and odd to turn up by chance, since they are then barred from every commit."""
+        self.add(
+            value for name, value in variables.items() if is_secret_variable(name, value) and _OPAQUE.fullmatch(value)
+        )
 
     def found_in(self, data: bytes) -> bool:
         return any(value in data for value in self._values)

@@ -13,6 +13,7 @@ from nightloop.network.rules import HostRule
 from nightloop.units import parse_deadline, parse_duration
 
 DEFAULT_BUDGET = 25.0
+_AGENTS = "claude|codex|gemini"
 
 
 class Option(NamedTuple):
@@ -104,7 +105,16 @@ class Settings:
     model: str | None = _setting(None, "MODEL", "The model; Claude Code's own setting otherwise.")
     review_model: str | None = _setting(None, "MODEL", "The reviewer's model, if it should differ.")
     fallback_model: str | None = _setting(None, "MODEL", "Carry on with this while the model is at its own limit.")
-    agent: str = _setting("claude", "NAME", "The agent: claude.", click.Choice(["claude"]))
+    agent: str = _setting("claude", _AGENTS, "The agent that does the work.", private=True)
+    agent_command: str | None = _setting(
+        None, "CMD", "Or any program, with the prompt on stdin.", _command, private=True
+    )
+    reviewer: str | None = _setting(None, _AGENTS, "Another agent to judge the work.", private=True)
+    fallback_agent: str | None = _setting(
+        None, _AGENTS, "Carry on with this while the agent is at a limit.", private=True
+    )
+    share_login: bool | None = _setting(None, "", "Let the sandbox read Claude Code's own login file.", private=True)
+    mcp: tuple[str, ...] = _setting((), "NAME", "Bring this MCP server along, with its secrets.", private=True)
     jobs: int = _setting(1, "N", "How many tasks run side by side.", click.IntRange(1, 256))
     sandbox: str = _setting(
         "auto",
@@ -135,6 +145,11 @@ class Settings:
     copy: tuple[str, ...] = _setting((), "PATTERN", "Also copy these ignored or secret files in.", private=True)
     branch: str | None = _setting(None, "NAME", "Land commits on this branch and leave the checkout alone.")
     in_place: bool = _setting(False, "", "Work in the real folder, and commit nothing.", private=True)
+    pr: bool = _setting(False, "", "Push the run's branch and open a pull request with gh.", private=True)
+    notify: tuple[str, ...] = _setting((), "URL", "Send news to this Apprise address.", private=True)
+    notify_command: str | None = _setting(
+        None, "CMD", "Run this on the host with news on stdin.", _command, private=True
+    )
     until_check: str | None = _setting(None, "CMD", "Stop once this command passes.", _command)
     maximize: str | None = _setting(None, "CMD", "Keep a round only if the last number printed rises.", _command)
     minimize: str | None = _setting(None, "CMD", "Keep a round only if the last number printed falls.", _command)
@@ -142,6 +157,8 @@ class Settings:
     # Chosen by the mode.
     permissions: Literal["ask", "skip", "skip-as-root"] = "skip-as-root"  # matters only without a sandbox
     strict_commands: bool = False  # an unknown /command is an error, rather than text that starts with a slash
+    retry_timeouts: bool = True
+    accept_empty: bool = False  # work that changed nothing may pass even with no reviewer
     discard_empty: bool = False  # work that changed nothing is dropped, rather than reviewed
 
 

@@ -56,7 +56,7 @@ def test_a_wait_ends_by_the_wall_clock_when_the_machine_has_slept(monkeypatch):
 def test_a_pipe_is_reminded_of_a_wait(monkeypatch, capsys):
     monkeypatch.setattr(displays, "REMINDER_GAP", 0.01)
     waiting, printed = ev.Waiting("t", "limit", time.time() + 7200, "Limit"), ""
-    with displays.plain_display(()) as show:
+    with displays.plain_display(displays.SILENT) as show:
         show(waiting, State(waiting=waiting))
         while printed.count("(2h left)") < 3:
             printed += capsys.readouterr().out

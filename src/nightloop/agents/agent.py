@@ -41,7 +41,9 @@ class Reply(Struct):
     heard: bool = False  # the model has responded
     in_tool: bool = False
     cost: float | None = None  # of the whole conversation
-    tokens: int = 0
+    tokens: int = 0  # of this call
+    total_tokens: int = 0  # instead, from an agent that counts the whole conversation
+    session: str = ""  # from an agent that names its conversations itself
     denied: list[str] = []
 
 
@@ -68,11 +70,15 @@ class Agent(Protocol):
 class Installation(Struct, frozen=True):
     """An agent, with what it needs from this machine to run in a sandbox."""
 
+    name: str
     agent: Agent
     program: str
     access: Access
-    home_folder: str  # its settings folder, like ".claude"
-    home_variable: str  # tells it where that folder is
+    home_folder: str = ""  # its settings folder, like ".claude"; inside, ~/ has a link of that name
+    home_variable: str = ""  # tells it where that folder really is
     home_files: Files = {}
     project_files: Mapping[str, Path | bytes] = {}  # its files in the project, which come along even if ignored
     warnings: tuple[str, ...] = ()
+    reports_cost: bool = False  # in dollars
+    heartbeats: bool = False  # it shows signs of life during a long tool call
+    companions: tuple[str, ...] = ()  # other agents that it uses as tools

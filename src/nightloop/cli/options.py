@@ -12,8 +12,24 @@ from nightloop.settings import OPTIONS
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 LOOP_ONLY = ("until_check", "maximize", "minimize")
-SANDBOX = ("setup", "model", "sandbox", "image", "memory", "processes", "network", "allow_host", "env", "mount", "copy")
+SANDBOX = (
+    "setup",
+    "model",
+    "sandbox",
+    "image",
+    "memory",
+    "processes",
+    "network",
+    "allow_host",
+    "env",
+    "mount",
+    "copy",
+    "share_login",
+    "mcp",
+)
 ENGINE = tuple(name for name in OPTIONS if name not in LOOP_ONLY)
+LOOP = tuple(name for name in OPTIONS if name not in ("jobs", "in_place"))
+SEQUENCE = tuple(name for name in ENGINE if name not in ("jobs", "in_place", "patience"))
 
 
 def settings_options(names: Iterable[str]) -> Callable[[Command], Command]:
@@ -47,12 +63,19 @@ def run_options(command: Command) -> Command:
         (
             ("--dry-run", "Show what would be done, and call no model."),
             ("--fresh", "Start a new run, rather than resume an unfinished one."),
+            ("--detach", "Keep going in the background, even after the terminal closes."),
             ("--live", "Stream the agent's text and tool calls."),
             ("--json", "Print events as JSON lines."),
         )
     ):
         command = click.option(flag, is_flag=True, help=text)(command)
     return folder_option(command)
+
+
+def as_arguments(settings: dict[str, Any]) -> list[str]:
+    """Sandbox settings as flags again, for another nightloop."""
+    pairs = ((name, each) for name, value in settings.items() for each in (value if OPTIONS[name].many else [value]))
+    return [f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in pairs]
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:

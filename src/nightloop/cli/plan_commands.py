@@ -27,7 +27,7 @@ def run_plan(named: Path | None, flags: dict[str, Any]) -> int:
     project = find_project(Path.cwd())
     path = (named or find_plan(project.folder)).absolute()
 
-    def source(settings: "Settings", state: "State") -> PlanSource:
+    def source(settings: "Settings", state: "State", folder: Path) -> PlanSource:
         plan = PlanFile(path, {task.id: task.title for task in state.tasks.values()})
         return PlanSource(plan, os.path.relpath(path), settings.patience)
 

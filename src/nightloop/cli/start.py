@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nightloop.cli.options import given
+from nightloop.cli.options import LOOP_ONLY, given
 from nightloop.config import load_settings
 from nightloop.journal.file import View, read_state
 from nightloop.journal.runs import exclusive, new_run, unfinished_run
@@ -16,27 +16,30 @@ from nightloop.settings import Settings
 from nightloop.sources.source import Source
 from nightloop.text import one_line
 from nightloop.units import count
-from nightloop.views.displays import EVERYTHING, display
+from nightloop.views.displays import display
 from nightloop.views.lines import Line, print_lines
+from nightloop.views.log import EVERYTHING, Detail
 
 
 @dataclass(frozen=True)
 class Mode:
     key: str
-    source: Callable[[Settings, State], Source]  # given the state of the run that it resumes, if any
+    source: Callable[[Settings, State, Path], Source]  # given the run's state so far, and its folder
     defaults: Mapping[str, Any] = field(default_factory=dict)
     preset: Mapping[str, Any] = field(default_factory=dict)
     displays: Sequence[contextlib.AbstractContextManager[View]] = ()
-    steps: tuple[str, ...] = ("say", "tool")
+    detail: Detail = field(default_factory=Detail)
 
 
 def start(project: Project, mode: Mode, flags: dict[str, Any]) -> int:
-    settings, warnings = load_settings(project, given(flags), mode.defaults, mode.preset)
+    not_for_this_mode = {name: None for name in LOOP_ONLY if name not in flags}
+    settings, warnings = load_settings(project, given(flags), mode.defaults, {**not_for_this_mode, **mode.preset})
     dry_run, as_json = flags.get("dry_run", False), flags.get("json", False)
     with contextlib.nullcontext() if dry_run else exclusive(project):
         resumed = None if flags.get("fresh") else unfinished_run(project, mode.key)
         state = read_state(resumed) if resumed else State()
-        source = mode.source(settings, state)
+        folder = resumed or new_run(project)
+        source = mode.source(settings, state, folder)
         if dry_run:
             _preview(project, settings, source, resumed, warnings)
             return 0
@@ -48,8 +51,8 @@ def start(project: Project, mode: Mode, flags: dict[str, Any]) -> int:
             return 0
         from nightloop.runner import carry_out
 
-        displays = [display(as_json, EVERYTHING if flags.get("live") else mode.steps), *mode.displays]
-        end = carry_out(project, settings, source, resumed or new_run(project), displays, warnings).end
+        displays = [display(as_json, EVERYTHING if flags.get("live") else mode.detail), *mode.displays]
+        end = carry_out(project, settings, source, folder, displays, warnings).end
     assert end
     return end.code
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from nightloop.cli.options import given
+from nightloop.cli.options import as_arguments, given
 from nightloop.demo import story
 from nightloop.demo.model import ScriptedModel
 from nightloop.git import Git
@@ -29,8 +29,8 @@ def make_project() -> Path:
 
 def run_demo(live: bool, flags: dict[str, Any]) -> int:
     project = make_project()
-    command = [sys.executable, "-m", "nightloop", "run", "--check", story.CHECK]
-    command += [word for name, value in given(flags).items() for word in (f"--{name}", value)]
+    command = [sys.executable, "-P", "-m", "nightloop", "run", "--check", story.CHECK]
+    command += as_arguments(given(flags))
     with contextlib.ExitStack() as stack:
         env = dict(os.environ)
         if live:

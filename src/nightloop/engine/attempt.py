@@ -1,6 +1,7 @@
 """One attempt at a task: workspace, agent, verification, landing."""
 
 import asyncio
+import functools
 import uuid
 
 import msgspec
@@ -9,6 +10,7 @@ from nightloop.agents.agent import Call
 from nightloop.engine import landing
 from nightloop.engine.calls import call_agent
 from nightloop.engine.context import Run
+from nightloop.engine.steering import guidance
 from nightloop.engine.verify import Evidence, Verifier
 from nightloop.engine.worker import Worker
 from nightloop.journal import events as ev
@@ -49,7 +51,7 @@ async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskSt
     assert progress.work
     if not progress.unsaved:
         await worker.workspace.show(progress.work)
-    reply = await call_agent(run, worker.sandbox, task.id, _call(run, task, progress))
+    reply = await call_agent(run, worker.sandbox, task.id, run.crew.main, functools.partial(_call, run, task, progress))
     setback, answer = reply.setback, None
     if not setback:
         try:
@@ -74,9 +76,9 @@ async def save(run: Run, worker: Worker, progress: TaskState, answer: Answer | N
         run.journal.write(msgspec.structs.replace(notice, task=progress.id))
 
 
-def _call(run: Run, task: Task, progress: TaskState) -> Call:
-    title = one_line(task.title)
-    if progress.session:
+def _call(run: Run, task: Task, progress: TaskState, agent: str) -> Call:
+    title, session = one_line(task.title), progress.session if progress.session_agent == agent else None
+    if session:
         text, briefing = (
             prompt("retry" if progress.feedback else "continue", title=title, feedback=progress.feedback),
             "",
@@ -94,13 +96,16 @@ def _call(run: Run, task: Task, progress: TaskState) -> Call:
     return Call(
         role="work",
         prompt=text,
-        briefing=briefing,
+        briefing=f"{briefing}\n\n{guidance(run)}".strip(),
         instructions=prompt(
-            "work", checks=_listed("The project's checks", run.checks), instructions=run.source.instructions
+            "work",
+            landing=run.history.explanation,
+            checks=_listed("The project's checks", run.checks),
+            instructions=run.source.instructions,
         ),
         schema=_SCHEMA,
-        session=progress.session or str(uuid.uuid4()),
-        resume=bool(progress.session),
+        session=session or str(uuid.uuid4()),
+        resume=bool(session),
         model=task.model or run.settings.model,
         timeout=task.timeout or run.settings.timeout,
     )
@@ -116,7 +121,7 @@ def _objection(run: Run, change: Change) -> Setback | None:
         return Rejected(some(found, 2), "This cannot be committed:\n" + "\n".join(found[:20]))
     if not change.paths and run.settings.discard_empty:
         return Discarded("nothing changed")
-    if not change.paths and run.settings.review == "never":
+    if not change.paths and run.settings.review == "never" and not run.settings.accept_empty:
         return Rejected("nothing changed", "You said it was done, but no file has changed.")
     return None
 

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from nightloop.agents.agent import Activity, Call, Decoder, Reply
+from nightloop.agents.agent import Activity, Agent, Call, Decoder, Installation, Reply
 from nightloop.engine import policy
 from nightloop.engine.context import Run
 from nightloop.journal import events as ev
@@ -20,64 +21,78 @@ GRACE = 3.0  # for the agent to exit by itself after its result
 HEARTBEAT_GAP = 90.0  # a tool that is still running is reported every 30 s
 
 
-async def call_agent(run: Run, sandbox: Sandbox, task: str, call: Call) -> Reply:
-    agent = run.agent.agent
+async def call_agent(
+    run: Run, sandbox: Sandbox, task: str, usual: Installation, compose: Callable[[str], Call]
+) -> Reply:
+    """`compose` is given the name of the agent that takes the call, which is known only once any wait is over."""
     async with run.pacer.clearance() as allowance:
-        fallback = run.state.fallback
-        model = fallback.model if fallback and fallback.until > time.time() else call.model
-        call = replace(call, allowance=allowance, model=model)
-        decoder = agent.decoder(call)
-        run.journal.write(ev.CallStarted(task, call.role, call.session))
+        fallback = policy.active_fallback(run.state, time.time()) if usual is run.crew.main else None
+        chosen = (fallback and run.crew.named(fallback.agent)) or usual
+        call = replace(compose(chosen.name), allowance=allowance)
+        call = replace(call, model=fallback.model) if fallback else call
+        decoder = chosen.agent.decoder(call)
+        run.journal.write(
+            ev.CallStarted(task, call.role, call.session, chosen.name, fallback.model if fallback else None)
+        )
         run.journal.write(
             ev.Step(task, call.role, "prompt", shorten(f"{call.prompt}\n\n{call.briefing}".strip(), 8000))
         )
-        async with sandbox.start(_in_folder(run, agent.command(call, sandbox.env))) as process:
-            await _listen(run, task, call, process, decoder)
+        async with sandbox.start(_in_folder(run, chosen.agent.command(call, sandbox.env))) as process:
+            await _listen(run, task, call, process, decoder, chosen.heartbeats)
         reply = decoder.reply
         if reply.cost is None and reply.heard:
-            reply.cost = await ask_cost(run, sandbox, call.session)
-        run.journal.write(ev.CallEnded(task, call.role, call.session, reply.cost, reply.tokens, reply.heard))
+            reply.cost = await ask_cost(run, sandbox, chosen.agent, call.session)
+        run.journal.write(
+            ev.CallEnded(
+                task, call.role, call.session, reply.cost, reply.tokens, reply.heard, reply.session, reply.total_tokens
+            )
+        )
     for denied in reply.denied[:20]:
         run.journal.write(ev.Notice("denied", one_line(denied), task))
     return reply
 
 
-async def _listen(run: Run, task: str, call: Call, process: Process, decoder: Decoder) -> None:
+async def _listen(run: Run, task: str, call: Call, process: Process, decoder: Decoder, heartbeats: bool) -> None:
     reply, clock = decoder.reply, asyncio.get_running_loop().time
     deadline, idle = clock() + call.timeout, run.settings.idle_timeout
+
+    def next_sign_due() -> float:
+        if reply.in_tool:
+            return min(deadline, clock() + max(idle, HEARTBEAT_GAP)) if heartbeats else deadline
+        return min(deadline, clock() + idle)
+
     try:
-        async with asyncio.timeout_at(min(deadline, clock() + idle)) as timer:
+        async with asyncio.timeout_at(next_sign_due()) as timer:
             async for line in lines(process.output()):
                 was_finished = reply.finished
                 for signal in decoder.feed(line):
-                    if isinstance(signal, Activity):
-                        run.journal.write(ev.Step(task, call.role, signal.kind, signal.text))
-                        continue
-                    if signal.window != "overage" and not _is_known(signal, run.state.quotas):
-                        run.journal.write(signal)
-                    if not reply.finished and (pause := policy.over_quota(signal, run.settings)):
-                        reply.setback, reply.give_up, reply.heard = pause, True, True
+                    _note(run, task, call, reply, signal)
                 if reply.give_up:
                     return
-                if not reply.finished:
-                    timer.reschedule(min(deadline, clock() + (max(idle, HEARTBEAT_GAP) if reply.in_tool else idle)))
-                elif not was_finished:
-                    timer.reschedule(clock() + GRACE)
+                if not was_finished:
+                    timer.reschedule(clock() + GRACE if reply.finished else next_sign_due())
             decoder.finish(await process.result())
     except TimeoutError:
         if not reply.finished:
             late = clock() >= deadline - 0.01
             reason = f"timed out after {duration(call.timeout)}" if late else f"silent for {duration(idle)}"
-            reply.setback = Rejected(reason, f"You were stopped ({reason}). Avoid commands that never end.")
+            feedback = f"You were stopped ({reason}). Avoid commands that never end."
+            reply.setback = Rejected(reason, feedback, timed_out=True)
 
 
-def _is_known(quota: ev.Quota, known: dict[str, ev.Quota]) -> bool:
-    return quota.window in known and replace(known[quota.window], at=quota.at) == quota
+def _note(run: Run, task: str, call: Call, reply: Reply, signal: Activity | ev.Quota) -> None:
+    if isinstance(signal, Activity):
+        run.journal.write(ev.Step(task, call.role, signal.kind, signal.text))
+        return
+    known = run.state.quotas.get(signal.window)
+    if signal.window != "overage" and (not known or replace(known, at=signal.at) != signal):
+        run.journal.write(signal)
+    if not reply.finished and (pause := policy.over_quota(signal, run.settings)):
+        reply.setback, reply.give_up, reply.heard = pause, True, True
 
 
-async def ask_cost(run: Run, sandbox: Sandbox, session: str) -> float | None:
+async def ask_cost(run: Run, sandbox: Sandbox, agent: Agent, session: str) -> float | None:
     """A call that was cut off has no result, but its money was spent all the same."""
-    agent = run.agent.agent
     decoder = agent.decoder(Call("review", "", "", {}, session))
     if command := agent.cost_query(session, sandbox.env):
         with contextlib.suppress(TimeoutError):

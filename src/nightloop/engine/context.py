@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from nightloop.agents.agent import Installation
+from nightloop.agents.choose import Crew
 from nightloop.engine.pacing import Pacer
 from nightloop.engine.queue import MergeQueue
 from nightloop.journal import events as ev
@@ -22,7 +22,7 @@ class Run:
     journal: Journal
     source: Source
     history: History
-    agent: Installation
+    crew: Crew
     moving_tip: asyncio.Lock = field(default_factory=asyncio.Lock)
     passes: dict[tuple[str, str], ev.CheckEnded] = field(default_factory=dict)  # the latest, by tree and command
 

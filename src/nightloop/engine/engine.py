@@ -16,7 +16,7 @@ from nightloop.engine.worker import Worker
 from nightloop.errors import Problem, disk_full
 from nightloop.journal import events as ev
 from nightloop.journal.events import Work
-from nightloop.outcomes import Landed, Mishap, Setback
+from nightloop.outcomes import Fatal, Landed, Mishap, Setback
 from nightloop.sandboxes.sandbox import SandboxLost
 from nightloop.task import Task
 from nightloop.text import one_line, some
@@ -78,7 +78,10 @@ class Engine:
         try:
             if not worker.has_files:
                 await recovery.salvage(self._run, worker, task.id)
-            return await attempt(self._run, worker, task)
+            outcome = await attempt(self._run, worker, task)
+            if isinstance(outcome, Fatal) and outcome.signed_out and await worker.renew_logins():
+                return Mishap("the login had expired, and was renewed")
+            return outcome
         except SandboxLost as error:
             await worker.close()
             return Mishap(str(error))

@@ -21,7 +21,7 @@ from nightloop.units import clock
 
 FREE_CONFLICTS = 5
 FREE_MISHAPS = 3
-UNKNOWN_RESET = 3600  # how long to trust a fallback when nobody said
+UNKNOWN_RESET = 900  # how long to trust a fallback when nobody said
 
 
 class Park(Struct, frozen=True):
@@ -34,7 +34,7 @@ class Stop(Struct, frozen=True):
     reason: str
 
 
-Decision = ev.Retrying | ev.Waiting | ev.ModelSwitched | Park | Stop
+Decision = ev.Retrying | ev.Waiting | ev.Switched | Park | Stop
 
 
 def decide(setback: Setback, task: TaskState, state: State, settings: Settings, now: float, dice: float) -> Decision:
@@ -57,6 +57,8 @@ def decide(setback: Setback, task: TaskState, state: State, settings: Settings, 
             return ev.Retrying(task.id, reason, feedback, "conflict", at=now)
         case Mishap(reason, fresh) if task.charges["mishap"] < FREE_MISHAPS + task.charges["failure"]:
             return ev.Retrying(task.id, reason, charge="mishap", fresh=fresh, at=now)
+        case Rejected(timed_out=True) if not settings.retry_timeouts:
+            pass
         case Rejected(reason, feedback, fresh, hopeless=False) if task.charges["failure"] < settings.retries:
             return ev.Retrying(task.id, reason, feedback or reason, fresh=fresh, at=now)
         case Mishap(reason, fresh) if task.charges["failure"] < settings.retries:
@@ -64,19 +66,30 @@ def decide(setback: Setback, task: TaskState, state: State, settings: Settings, 
     return Park("failed", setback.reason)
 
 
+def active_fallback(state: State, now: float) -> ev.Switched | None:
+    return state.fallback if state.fallback and state.fallback.until > now else None
+
+
 def _sit_out(limit: Limited, task: TaskState, state: State, settings: Settings, now: float) -> Decision:
-    on_fallback = state.fallback if state.fallback and state.fallback.until > now else None
-    if limit.one_model and settings.fallback_model and not on_fallback:
-        until = limit.resets_at if limit.resets_at and limit.resets_at > now else now + UNKNOWN_RESET
-        return ev.ModelSwitched(settings.fallback_model, until + settings.limit_buffer, limit.reason, at=now)
+    main = "custom" if settings.agent_command else settings.agent
+    used = (task.last_call.agent, task.last_call.fallback_model) if task.last_call else (main, None)
+    fallback = active_fallback(state, now)
+    if used[0] == main:
+        if fallback and used != (fallback.agent, fallback.model):  # another worker met the limit first
+            return ev.Retrying(task.id, "", charge="nothing", at=now)
+        reset = limit.resets_at if limit.resets_at and limit.resets_at > now else now + UNKNOWN_RESET
+        if limit.one_model and settings.fallback_model and not fallback:
+            return ev.Switched(main, settings.fallback_model, reset + settings.limit_buffer, limit.reason, at=now)
+        if settings.fallback_agent not in (None, main):
+            return ev.Switched(settings.fallback_agent or "", None, reset + settings.limit_buffer, limit.reason, at=now)
     if limit.resets_at is None:
         until = now + _backoff(task, first=300, longest=1800)
     elif limit.resets_at > now:
         until = limit.resets_at + settings.limit_buffer
     else:  # the reset is overdue, so it should come at any moment
         until = now + max(settings.limit_buffer, _backoff(task, first=5, longest=900))
-    if on_fallback and limit.one_model:
-        until = min(until, on_fallback.until)
+    if fallback and used[0] == fallback.agent and (limit.one_model or used[0] != main):
+        until = min(until, fallback.until)
     return ev.Waiting(task.id, limit.kind, until, limit.reason, at=now)
 
 

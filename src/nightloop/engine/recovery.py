@@ -43,7 +43,8 @@ async def salvage(run: Run, worker: Worker, task: str) -> None:
     if progress.unsaved:
         run.journal.write(ev.Saved(task, progress.work))
     for call in calls:
-        cost = await ask_cost(run, worker.sandbox, call.session) if on_disk else None
+        called = run.crew.named(call.agent)
+        cost = await ask_cost(run, worker.sandbox, called.agent, call.session) if on_disk and called else None
         run.journal.write(ev.CallEnded(task, call.role, call.session, cost))
 
 

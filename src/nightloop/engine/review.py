@@ -10,8 +10,9 @@ import msgspec
 from nightloop.agents.agent import Call
 from nightloop.engine.calls import call_agent
 from nightloop.engine.context import Run
+from nightloop.engine.steering import guidance
 from nightloop.journal import events as ev
-from nightloop.journal.file import read_events, transcript_path
+from nightloop.journal.file import read_steps
 from nightloop.outcomes import Mishap, Rejected, Setback
 from nightloop.prompts import prompt
 from nightloop.sandboxes.sandbox import Sandbox
@@ -50,18 +51,28 @@ async def review(
     evidence = prompt(
         "evidence",
         why=why,
-        task=shorten("\n\n".join(filter(None, (task.text, task.context, run.source.instructions))), 20_000),
+        task=shorten(
+            "\n\n".join(filter(None, (task.text, task.context, run.source.instructions, guidance(run)))), 20_000
+        ),
         summary=answer.summary if answer else "",
         transcript=_transcript(run, task.id),
         checks="\n".join(f"$ {c.command}\n{c.output[-1000:]}\n(exit code {c.code})" for c in checks) or "(none)",
         files=some(list(change.paths), 200) or "(none)",
         patch=change.patch or "(empty)",
     )
-    model = run.settings.review_model or task.model or run.settings.model
-    call = Call(
-        "review", evidence, prompt("review"), _SCHEMA, str(uuid.uuid4()), model=model, timeout=run.settings.timeout
+    model = run.settings.review_model or (
+        task.model or run.settings.model if run.crew.reviewer is run.crew.main else None
     )
-    reply = await call_agent(run, sandbox, task.id, call)
+    call = Call(
+        "review",
+        evidence,
+        prompt("review", landing=run.history.explanation),
+        _SCHEMA,
+        str(uuid.uuid4()),
+        model=model,
+        timeout=run.settings.timeout,
+    )
+    reply = await call_agent(run, sandbox, task.id, run.crew.reviewer, lambda _: call)
     if isinstance(reply.setback, Rejected | Mishap):  # the reviewer's failing, which the worker cannot put right
         return Mishap(f"no verdict from the reviewer: {reply.setback.reason}")
     if reply.setback:
@@ -78,6 +89,5 @@ async def review(
 
 
 def _transcript(run: Run, task: str) -> str:
-    events = read_events(transcript_path(run.journal.folder, task))
-    steps = (step for step in events if isinstance(step, ev.Step) and step.role == "work" and step.kind != "prompt")
+    steps = (step for step in read_steps(run.journal.folder, task) if step.role == "work" and step.kind != "prompt")
     return "\n".join(f"[{step.kind}] {step.text}" for step in deque(steps, 40))[-16_000:] or "(it did nothing)"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from pathlib import Path
 
 from nightloop.engine.checks import run_command
@@ -30,6 +31,7 @@ class Worker:
     async def attach(self) -> bool:
         """Starts the sandbox, and says whether its disk still holds the files of earlier work."""
         if not self._attached:
+            self._started_at = time.time()
             spec = await asyncio.to_thread(self.workspace.spec, self._disk)
             self.sandbox = await self._stack.enter_async_context(self._outfitter.sandbox(spec))
             self._filled, self._attached = await self.workspace.attach(self.sandbox), True
@@ -51,6 +53,12 @@ class Worker:
         except FilesUnusable as error:
             raise Problem(f"Could not copy the project into the sandbox: {error}", "Run `nightloop doctor`.") from None
         self._filled = self._ready = True
+
+    async def renew_logins(self) -> bool:
+        renewals = [each.access.renew for each in self._run.crew.everyone if each.access.renew]
+        if renewed := any([await asyncio.to_thread(renew, self._started_at) for renew in renewals]):
+            await self.close()  # a mount goes on showing the file that was replaced
+        return renewed
 
     async def finish_task(self) -> None:
         with contextlib.suppress(SandboxLost, FilesUnusable):  # the next task will find out, and mend it

@@ -80,6 +80,8 @@ class CallStarted(Event):
     task: str
     role: Role
     session: str
+    agent: str = "claude"
+    fallback_model: str | None = None
 
 
 class Step(Event):
@@ -104,6 +106,8 @@ class CallEnded(Event):
     cost: float | None  # of the whole conversation so far
     tokens: int = 0  # of this call
     answered: bool = False  # whether the model was heard from at all
+    named: str = ""  # the agent's own name for the conversation, if it will not take ours
+    total_tokens: int = 0  # instead of `tokens`, for the whole conversation so far
 
 
 class Saved(Event):
@@ -155,10 +159,17 @@ class WaitOver(Event):
     pass
 
 
-class ModelSwitched(Event):
-    model: str
+class Switched(Event):
+    """To the fallback model or the fallback agent, until a limit resets."""
+
+    agent: str
+    model: str | None
     until: float
     reason: str
+
+
+class Guidance(Event):
+    text: str
 
 
 class TaskEnded(Event):
@@ -227,7 +238,8 @@ AnyEvent = (
     | Retrying
     | Waiting
     | WaitOver
-    | ModelSwitched
+    | Switched
+    | Guidance
     | TaskEnded
     | Recorded
     | Followed

@@ -52,6 +52,10 @@ def transcript_path(folder: Path, task: str) -> Path:
     return folder / "transcripts" / f"{task or '_run'}.jsonl"
 
 
+def read_steps(folder: Path, task: str) -> Iterator[ev.Step]:
+    return (event for event in read_events(transcript_path(folder, task)) if isinstance(event, ev.Step))
+
+
 class Journal:
     def __init__(self, folder: Path, secrets: Secrets) -> None:
         self.folder = folder

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -28,6 +29,17 @@ def unfinished_run(project: Project, key: str) -> Path | None:
     return None
 
 
+def leave_in_inbox(folder: Path, text: str) -> None:
+    """Only the runner writes the journal, so other commands leave their messages here."""
+    with (folder / "inbox.jsonl").open("a") as inbox:
+        inbox.write(json.dumps(text) + "\n")
+
+
+def read_inbox(folder: Path) -> list[str]:
+    inbox = folder / "inbox.jsonl"
+    return [json.loads(line) for line in inbox.read_text().split("\n")[:-1]] if inbox.exists() else []
+
+
 def new_run(project: Project) -> Path:
     return project.state / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
@@ -35,8 +47,7 @@ def new_run(project: Project) -> Path:
 @contextlib.contextmanager
 def exclusive(project: Project) -> Iterator[None]:
     """The kernel drops the lock however we end, so it is never stale."""
-    project.state.parent.mkdir(parents=True, exist_ok=True)
-    project.state.mkdir(mode=0o700, exist_ok=True)
+    project.make_state()
     with (project.state / "lock").open("a+") as lock:
         for _ in range(5):  # someone asking whether a run is live holds it for an instant
             with contextlib.suppress(BlockingIOError):

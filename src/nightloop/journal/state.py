@@ -16,6 +16,8 @@ class TaskState(Struct):
     checks: tuple[str, ...] = ()
     started_at: float = 0
     session: str | None = None
+    session_agent: str = ""
+    last_call: ev.CallStarted | None = None
     work: Work | None = None
     unsaved: bool = False  # the worker's files are newer than `work`
     answer: Answer | None = None  # given, and neither accepted nor rejected yet
@@ -52,10 +54,12 @@ class State(Struct):
     cost: float = 0
     tokens: int = 0
     session_costs: dict[str, float] = {}
+    session_tokens: dict[str, int] = {}
+    guidance: list[str] = []
     open_calls: dict[str, ev.CallStarted] = {}  # by session: their cost is not known yet
     quotas: dict[str, ev.Quota] = {}
     waiting: ev.Waiting | None = None
-    fallback: ev.ModelSwitched | None = None
+    fallback: ev.Switched | None = None
     notices: dict[tuple[str, str, str], ev.Notice] = {}
     end: ev.RunEnded | None = None
 
@@ -88,8 +92,10 @@ class State(Struct):
                 self.waiting = event
             case ev.WaitOver():
                 self.waiting = None
-            case ev.ModelSwitched():
+            case ev.Switched():
                 self.fallback = event
+            case ev.Guidance():
+                self.guidance.append(event.text)
             case ev.TaskEnded():
                 self._end_task(event)
             case ev.Recorded():
@@ -103,7 +109,7 @@ class State(Struct):
             case ev.RunEnded():
                 self.end = event
         if task := self.running.get(getattr(event, "task", "")):
-            _advance(task, event)
+            advance(task, event)
             task.phase, task.doing = _activity(task, event)
 
     def with_fate(self, *fates: ev.Fate) -> list[TaskState]:
@@ -132,11 +138,16 @@ class State(Struct):
         # A total can only go down if the CLI lost its record, and then it has counted from zero again.
         added = 0 if not event.cost else event.cost - known if event.cost >= known else event.cost
         self.session_costs[event.session] = event.cost or known
+        tokens = event.tokens
+        if event.total_tokens:
+            conversation = event.named or event.session
+            tokens = max(0, event.total_tokens - self.session_tokens.get(conversation, 0))
+            self.session_tokens[conversation] = event.total_tokens
         self.cost += added
-        self.tokens += event.tokens
+        self.tokens += tokens
         if task := self.tasks.get(event.task):
             task.cost += added
-            task.tokens += event.tokens
+            task.tokens += tokens
 
     def _end_task(self, event: ev.TaskEnded) -> None:
         task = self.running.pop(event.task, None) or TaskState(event.task, event.title, started_at=event.at)
@@ -151,14 +162,16 @@ class State(Struct):
             self.metric, self.goal_met = self.metric if event.metric is None else event.metric, event.goal_met
 
 
-def _advance(task: TaskState, event: ev.AnyEvent) -> None:
+def advance(task: TaskState, event: ev.AnyEvent) -> None:
     match event:
-        case ev.CallStarted(role="work"):
-            task.session, task.unsaved = event.session, True
-        case ev.CallEnded(answered=True):
-            task.fruitless_waits = 0
+        case ev.CallStarted():
+            task.last_call = event
             if event.role == "work":
-                task.feedback = ""
+                task.session, task.session_agent, task.unsaved = event.session, event.agent, True
+        case ev.CallEnded():
+            task.fruitless_waits *= not event.answered
+            if event.role == "work":
+                task.session, task.feedback = event.named or task.session, "" if event.answered else task.feedback
         case ev.Saved():
             task.work, task.answer, task.unsaved = event.work, event.answer, False
         case ev.CheckEnded(role="check", gates=True) if event.code != 0:

@@ -1,9 +1,12 @@
 """How an agent reaches its model, and who pays."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 
 from msgspec import Struct
+
+from nightloop.errors import Problem
 
 PLACEHOLDER = "nightloop-placeholder-not-a-real-key"
 
@@ -29,6 +32,10 @@ class Access(Struct, frozen=True):
     tunnel: str | None = None  # a URL that the agent talks to itself, unread
     handed: dict[str, str] = {}  # given to the agent's own process by file descriptor
     secrets: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()  # of the user's own remote tools
+    barred: tuple[str, ...] = ()  # hosts that are never reached, whatever the settings
+    login: Path | None = None  # the agent's own login file, to be mounted read-only
+    renew: Callable[[float], bool] | None = None  # makes the login newer than the given time, if it can
 
 
 def fixed_headers(headers: dict[str, str]) -> Signer:
@@ -36,3 +43,19 @@ def fixed_headers(headers: dict[str, str]) -> Signer:
         return headers
 
     return sign
+
+
+def credential(env: Mapping[str, str], name: str) -> str:
+    value = env.get(name, "").strip()
+    if not re.fullmatch(r"[!-~]{0,8192}", value):
+        raise Problem(f"{name} holds a space, a line break or an unusual character.", "Copy it again, in one piece.")
+    return value
+
+
+def base_url(env: Mapping[str, str], name: str, default: str) -> str:
+    url = env.get(name, "").strip().rstrip("/") or default
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[!-~]*)?", url, re.A):
+        raise Problem(
+            f"{name} is not a web address.", "Write it like https://gateway.example.com, with no login in it."
+        )
+    return url

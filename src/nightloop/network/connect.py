@@ -22,7 +22,10 @@ class Network:
         self._registries = Registries() if settings.network == "none" else Registries.learn()
         tunnels = [Destination.of(access.tunnel) for access in accesses if access.tunnel]
         rules = [*settings.allow_host, *(HostRule(tunnel.host, tunnel.port) for tunnel in tunnels)]
-        self._proxy = Proxy(rules, self._registries, settings.network in ("public", "open"), on_refusal)
+        if settings.network != "none":
+            rules += [HostRule.parse(host) for access in accesses for host in access.hosts]
+        barred = {host for access in accesses for host in access.barred}
+        self._proxy = Proxy(rules, barred, self._registries, settings.network in ("public", "open"), on_refusal)
         # A database client knows nothing of proxies, and nobody proxies loopback, so these ports appear inside.
         local = [HostRule.parse(url) for url in self._registries.urls if urlsplit(url).hostname in LOOPBACK]
         self._forwarded = {rule.port: rule.pattern for rule in (*local, *rules) if rule.exact and rule.port}

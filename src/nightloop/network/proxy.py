@@ -16,9 +16,15 @@ from nightloop.sandboxes.wire import Channel
 
 class Proxy:
     def __init__(
-        self, rules: Sequence[HostRule], registries: Registries, public: bool, on_refusal: Callable[[str], None]
+        self,
+        rules: Sequence[HostRule],
+        barred: set[str],
+        registries: Registries,
+        public: bool,
+        on_refusal: Callable[[str], None],
     ) -> None:
         self._rules, self._registries, self._public, self._on_refusal = rules, registries, public, on_refusal
+        self._barred = barred
 
     async def __call__(self, channel: Channel) -> None:
         await relay(channel, self._decide)
@@ -36,6 +42,8 @@ class Proxy:
         return Forward(destination, (url.path or "/") + (f"?{url.query}" if url.query else ""), list(request.headers))
 
     async def _vet(self, host: str, port: int) -> Destination:
+        if host in self._barred:
+            raise Refusal(403, f"{host} is for the host alone")
         matching = [rule for rule in self._rules if rule.matches(host, port)]
         if any(rule.exact for rule in matching) or await self._registries.serve_from(host, port):
             return Destination(host, port)

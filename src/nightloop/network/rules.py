@@ -27,6 +27,9 @@ class HostRule(Struct, frozen=True):
             pass
         raise ValueError(f"{text!r} is not a host; write it like example.com, '*.example.com' or localhost:5432")
 
+    def __str__(self) -> str:
+        return (f"[{self.pattern}]" if ":" in self.pattern else self.pattern) + (f":{self.port}" if self.port else "")
+
     @property
     def exact(self) -> bool:
         return "*" not in self.pattern

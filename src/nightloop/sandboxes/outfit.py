@@ -31,7 +31,8 @@ class Outfitter:
     ) -> None:
         self.backend = backend
         self._agents = agents
-        self._mounts = tuple(map(_mount, settings.mount))
+        logins = (Mount(agent.access.login) for agent in agents if agent.access.login)
+        self._mounts = (*map(_mount, settings.mount), *logins)
         self._forwarded = dict(map(_variable, settings.env))
         secrets.add(value for name, value in self._forwarded.items() if is_secret_variable(name, value))
         for agent in agents:
@@ -47,7 +48,7 @@ class Outfitter:
             if self._network:
                 sandbox.env = {"LANG": "C.UTF-8", **_UNATTENDED, **sandbox.env}
                 await self._network.connect(sandbox)
-                for agent in self._agents:
+                for agent in (each for each in self._agents if each.home_folder):
                     await _settle_in(sandbox, agent)
             sandbox.env |= self._forwarded
             yield sandbox
@@ -55,10 +56,15 @@ class Outfitter:
 
 async def _settle_in(sandbox: Sandbox, agent: Installation) -> None:
     """Its conversations go in the store, where they outlive a crash."""
-    home = sandbox.env[agent.home_variable] = f"{sandbox.store}/{agent.home_folder}"
+    home = f"{sandbox.store}/{agent.home_folder}"
+    sandbox.env |= {agent.home_variable: home} if agent.home_variable else {}
     await put_files(sandbox, home, agent.home_files)
-    link = '[ -e "$HOME/$2" ] || ln -s "$1" "$HOME/$2"'  # skills and commands refer to their files by that path
-    await sandbox.run(Command(["/bin/sh", "-c", link, "sh", home, agent.home_folder], cwd="/"))
+    # Skills and commands refer to their files by way of the home folder.
+    links = (
+        'mkdir -p "$1"; [ -e "$HOME/$2" ] || ln -s "$1" "$HOME/$2"; rm -f "$1/$3"; [ -z "$4" ] || ln -s "$4" "$1/$3"'
+    )
+    arguments = (home, agent.home_folder, ".credentials.json", str(agent.access.login or ""))
+    await sandbox.run(Command(["/bin/sh", "-c", links, "sh", *arguments], cwd="/"))
 
 
 def _mount(text: str) -> Mount:

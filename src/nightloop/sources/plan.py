@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nightloop.errors import Problem
-from nightloop.journal.events import Answer
 from nightloop.journal.state import State
 from nightloop.plans.file import Entry, PlanFile
-from nightloop.sources.source import recent_notes
+from nightloop.sources.source import Source, recent_notes
 from nightloop.task import Status, Task
 from nightloop.units import count
 
@@ -16,11 +15,11 @@ def plan_key(path: Path) -> str:
     return f"run {path.resolve()}"
 
 
-class PlanSource:
+class PlanSource(Source):
     def __init__(self, plan: PlanFile, title: str, patience: int) -> None:
         self.key, self.title = plan_key(plan.path), title
         self.checks = plan.checks
-        self.protected: tuple[Path, ...] = (plan.path.resolve(),)
+        self.protected = (plan.path.resolve(),)
         self.instructions = plan.instructions
         self._plan, self._patience = plan, patience
         self._unreadable = ""
@@ -36,17 +35,11 @@ class PlanSource:
         ]
         return [task for task in tasks if task.id in state.running] if self._out_of_patience(state) else tasks
 
-    def remaining(self, outstanding: Sequence[Task], state: State) -> int:
-        return len(outstanding)
-
     def warnings(self) -> Sequence[str]:
         return [*self._plan.warnings, *filter(None, [self._unreadable])]
 
     def briefing(self, task: Task, state: State) -> str:
         return "\n\n".join(filter(None, (task.context, recent_notes(state))))
-
-    def subject(self, task: Task, answer: Answer) -> str:
-        return task.title
 
     def record(self, task: str, status: Status, question: str = "") -> None:
         self._plan.set_status(task, status, question)

@@ -16,26 +16,31 @@ class Source(Protocol):
     key: str  # the same command has the same key, and resumes the same run
     title: str
     instructions: str  # the same for every task
-    checks: tuple[str, ...]
-    protected: tuple[Path, ...]  # the agent's edits to these are dropped
+    checks: tuple[str, ...] = ()
+    protected: tuple[Path, ...] = ()  # the agent's edits to these are dropped
 
     def outstanding(self, state: State) -> Sequence[Task]:
         """Tasks to start or carry on with, in order of preference."""
 
-    def remaining(self, outstanding: Sequence[Task], state: State) -> int:
-        """How many tasks may yet run, for a source that lists only the next few."""
-
-    def warnings(self) -> Sequence[str]: ...
-
     def briefing(self, task: Task, state: State) -> str:
         """What the agent should know beyond the task itself."""
 
-    def subject(self, task: Task, answer: Answer) -> str: ...
-
-    def record(self, task: str, status: Status, question: str = "") -> None: ...
-
     def ending(self, state: State) -> tuple[int, str]:
         """The exit code and the reason, once nothing is outstanding."""
+
+    def remaining(self, outstanding: Sequence[Task], state: State) -> int:
+        """How many tasks may yet run, for a source that lists only the next few."""
+        return len(outstanding)
+
+    def warnings(self) -> Sequence[str]:
+        return ()
+
+    def subject(self, task: Task, answer: Answer) -> str:
+        return task.title
+
+    def record(self, task: str, status: Status, question: str = "") -> None:
+        """Writes an outcome down where the user keeps their tasks, if they keep them anywhere."""
+        return
 
 
 def recent_notes(state: State, limit: int = NOTES_KEPT, setbacks: bool = False) -> str:

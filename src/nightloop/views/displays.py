@@ -11,31 +11,30 @@ from nightloop.journal import events as ev
 from nightloop.journal.file import View
 from nightloop.journal.state import State
 from nightloop.views.lines import Line, is_terminal, print_lines, print_text
-from nightloop.views.log import MARGIN, countdown, log_lines
+from nightloop.views.log import MARGIN, SILENT, Detail, countdown, log_lines
 from nightloop.views.summary import summary_lines
 
 REMINDER_GAP = 300.0
-EVERYTHING = ("say", "tool", "output")
 
 
-def display(as_json: bool, steps: tuple[str, ...]) -> contextlib.AbstractContextManager[View]:
+def display(as_json: bool, detail: Detail) -> contextlib.AbstractContextManager[View]:
     if as_json:
         return contextlib.nullcontext(lambda event, _: print_text(msgspec.json.encode(event).decode() + "\n"))
-    if is_terminal():
+    if is_terminal() and detail != SILENT:
         from nightloop.views.live import live_display
 
-        return live_display(steps)
-    return plain_display(steps)
+        return live_display(detail)
+    return plain_display(detail)
 
 
 @contextlib.contextmanager
-def plain_display(steps: tuple[str, ...]) -> Iterator[View]:
+def plain_display(detail: Detail) -> Iterator[View]:
     latest, over = State(), threading.Event()
 
     def show(event: ev.AnyEvent, state: State) -> None:
         nonlocal latest
         latest = state
-        print_lines(summary_lines(state) if isinstance(event, ev.RunEnded) else log_lines(event, state, steps))
+        print_lines(summary_lines(state) if isinstance(event, ev.RunEnded) else log_lines(event, state, detail))
 
     def remind() -> None:
         while not over.wait(REMINDER_GAP):

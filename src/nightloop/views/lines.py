@@ -52,7 +52,7 @@ def print_text(text: str) -> None:
 
 def indented(text: str, margin: int, style: Style = "plain", last: int | None = None) -> list[Line]:
     rows = text.strip("\n").splitlines()
-    return [Line(" " * margin + row[:400], style) for row in (rows[-last:] if last else rows)]
+    return [Line(" " * margin + row[:4000], style) for row in (rows[-last:] if last else rows)]
 
 
 def money(cost: float, tokens: int = 0) -> str:

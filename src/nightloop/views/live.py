@@ -13,7 +13,7 @@ from nightloop.journal.file import View
 from nightloop.journal.state import State
 from nightloop.views.dashboard import dashboard
 from nightloop.views.lines import Line, Printer, print_lines, styled
-from nightloop.views.log import log_lines
+from nightloop.views.log import Detail, log_lines
 from nightloop.views.summary import summary_lines
 
 
@@ -41,14 +41,14 @@ def pinned(current: Callable[[], State]) -> Iterator[Printer]:
 
 
 @contextlib.contextmanager
-def live_display(steps: tuple[str, ...]) -> Iterator[View]:
+def live_display(detail: Detail) -> Iterator[View]:
     latest = State()
 
     def show(event: ev.AnyEvent, state: State) -> None:
         nonlocal latest
         latest = state
         # The dashboard has the current tool call, so the log keeps to what is worth scrolling back to.
-        print_above(log_lines(event, state, steps if "output" in steps else ()))
+        print_above(log_lines(event, state, detail._replace(brief=())))
 
     with pinned(lambda: latest) as print_above:
         yield show

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from nightloop.journal import events as ev
 from nightloop.journal.state import State
@@ -14,8 +15,19 @@ MARGIN = 11
 _SILENT_NOTICES = ("tests", "host", "ignored")  # the summary tells these
 
 
-def log_lines(event: ev.AnyEvent, state: State, steps: tuple[str, ...]) -> Iterator[Line]:
-    """`steps` are the kinds of agent activity to show."""
+class Detail(NamedTuple):
+    """Which kinds of agent activity the log shows."""
+
+    brief: tuple[str, ...] = ("say", "tool")
+    whole: tuple[str, ...] = ()
+    answers: bool = True
+
+
+EVERYTHING = Detail(whole=("say", "tool", "output"))
+SILENT = Detail(brief=(), answers=False)
+
+
+def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line]:
     side_by_side = bool(state.start and state.start.jobs > 1)
     label = f"{task}: " if side_by_side and (task := getattr(event, "task", "")) else ""
 
@@ -29,12 +41,12 @@ def log_lines(event: ev.AnyEvent, state: State, steps: tuple[str, ...]) -> Itera
             position = len(state.finished) + len(state.running)
             total = max(position, len(state.finished) + state.outstanding)
             yield line(f"[{position}/{total}] {one_line(event.title)}", "heading", "▸")
-        case ev.Step() if event.kind in steps and "output" in steps:
+        case ev.Step() if event.kind in detail.whole:
             first, _, rest = event.text.strip().partition("\n")
             style: Style = "plain" if event.kind == "say" else "quiet"
             yield line(first, style)
             yield from indented(rest, MARGIN, style, last=None if event.kind == "say" else 4)
-        case ev.Step() if event.kind in steps:
+        case ev.Step() if event.kind in detail.brief:
             yield line(one_line(event.text, 100), "quiet")
         case ev.CheckEnded():
             text, style = _check(event)
@@ -51,9 +63,17 @@ def log_lines(event: ev.AnyEvent, state: State, steps: tuple[str, ...]) -> Itera
             yield line(countdown(event, event.at), "warning")
         case ev.WaitOver():
             yield line("carrying on", "quiet")
-        case ev.ModelSwitched():
-            yield line(f"{one_line(event.reason)}; using {event.model} until {clock(event.until, event.at)}", "warning")
+        case ev.Switched():
+            yield line(
+                f"{one_line(event.reason)}; using {event.model or event.agent} until {clock(event.until, event.at)}",
+                "warning",
+            )
+        case ev.Guidance():
+            yield line(f"you said: {one_line(event.text)}")
         case ev.TaskEnded():
+            answer = state.tasks[event.task].answer
+            if detail.answers and answer and event.fate == "done" and not event.commit:
+                yield from indented(answer.summary, MARGIN)
             yield line(*_ending(event, state))
         case ev.Notice() if event.kind not in _SILENT_NOTICES:
             first, _, rest = describe(event).partition("\n")

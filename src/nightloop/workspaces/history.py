@@ -8,6 +8,7 @@ from nightloop.git import Git
 from nightloop.journal import events as ev
 from nightloop.journal.events import Position, Work
 from nightloop.journal.state import State
+from nightloop.prompts import prompt
 from nightloop.text import some
 from nightloop.workspaces.checkout import follow, operation_under_way
 from nightloop.workspaces.merge import merge
@@ -18,6 +19,8 @@ REFS = "refs/nightloop"
 
 
 class GitHistory:
+    explanation = prompt("on_copy")
+
     def __init__(self, origin: Origin, run: str, branch: str | None) -> None:
         self._origin, self._git, self._run = origin, origin.git, run
         self._git_folder = Path(self._git("rev-parse", "--absolute-git-dir"))

@@ -10,6 +10,7 @@ from nightloop.journal import events as ev
 from nightloop.journal.events import Position, Work
 from nightloop.journal.state import State
 from nightloop.project import Project
+from nightloop.prompts import prompt
 from nightloop.sandboxes.backend import Mount, Spec
 from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.sandboxes.transfer import put_files
@@ -120,6 +121,8 @@ def _restore(copy: Path, path: Path) -> ev.Notice | None:
 
 
 class NoHistory:
+    explanation = prompt("in_place")
+
     def catch_up(self, state: State, starting: bool) -> None:
         return None
 

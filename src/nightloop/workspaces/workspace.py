@@ -59,6 +59,8 @@ class Commit(Struct, frozen=True):
 class History(Protocol):
     """All workers share one. Its methods block, and are safe to call again after a crash."""
 
+    explanation: str  # tells agents what becomes of their work
+
     def catch_up(self, state: State, starting: bool) -> ev.Based | None:
         """A new starting point, if the user has moved theirs."""
 

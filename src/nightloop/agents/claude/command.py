@@ -35,12 +35,18 @@ class Claude(Struct, frozen=True):
     skip_permissions: bool
     as_root: bool  # permissions may be skipped even by root
     strict_commands: bool
+    login_settings: dict[str, str]  # a reviewer ignores the user's settings files, but must log in the same way
 
     def command(self, call: Call, env: Mapping[str, str]) -> Command:
         argv = [*_HEADLESS, "--input-format", "stream-json", "--json-schema", json.dumps(call.schema)]
         argv += ["--resume" if call.resume else "--session-id", call.session]
         if call.role == "work":
-            argv += ["--tools", _WORK_TOOLS, "--disallowedTools", _POINTLESS]
+            argv += [
+                "--tools",
+                _WORK_TOOLS + ("" if self.skip_permissions else ",Glob,Grep"),
+                "--disallowedTools",
+                _POINTLESS,
+            ]
             argv += ["--append-system-prompt", call.instructions, *self._permissions()]
         else:
             argv += [*_READ_ONLY, "--system-prompt", call.instructions]
@@ -75,6 +81,7 @@ class Claude(Struct, frozen=True):
     def _command(self, argv: list[str], env: Mapping[str, str], own: dict[str, str], stdin: bytes | None) -> Command:
         pinned = {name: value for name, value in env.items() if _PINNED.fullmatch(name) and "@" not in value}
         settings = {
+            **self.login_settings,
             "env": pinned,
             "skipWebFetchPreflight": True,
             "skipDangerousModePermissionPrompt": True,

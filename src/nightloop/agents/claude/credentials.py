@@ -2,24 +2,23 @@
 
 import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from pathlib import Path
 
-from nightloop.errors import Problem
-from nightloop.network.access import PLACEHOLDER, Access, Route, fixed_headers
+from nightloop.agents.claude import clouds, login
+from nightloop.network.access import PLACEHOLDER, Access, Route, base_url, credential, fixed_headers
 
 DEFAULT_UPSTREAM = "https://api.anthropic.com"
 BASE_URL = "ANTHROPIC_BASE_URL"
 _MODEL_ENDPOINTS = re.compile(r"POST /v1/messages(/count_tokens)?|GET /v1/models")
-_NO_CREDENTIALS = """\
-With a Claude subscription: run `claude setup-token` and export the result as CLAUDE_CODE_OAUTH_TOKEN.
-With an API key: export ANTHROPIC_API_KEY."""
 
 
-def find_access(env: Mapping[str, str]) -> Access:
-    upstream = env.get(BASE_URL, "").strip().rstrip("/") or DEFAULT_UPSTREAM
-    if urlsplit(upstream).scheme not in ("http", "https") or not urlsplit(upstream).hostname:
-        raise Problem(f"{BASE_URL} is not a web address.", "Write it like https://gateway.example.com.")
-    if token := _credential(env, "CLAUDE_CODE_OAUTH_TOKEN"):
+def find_access(env: Mapping[str, str], share_login: bool | None, home: Path, state: Path) -> Access:
+    if _is_on(env, "CLAUDE_CODE_USE_VERTEX"):
+        return clouds.vertex(env)
+    if _is_on(env, "CLAUDE_CODE_USE_BEDROCK"):
+        return clouds.bedrock(env)
+    upstream = base_url(env, BASE_URL, DEFAULT_UPSTREAM)
+    if token := credential(env, "CLAUDE_CODE_OAUTH_TOKEN"):
         return Access(
             payer="your Claude subscription (CLAUDE_CODE_OAUTH_TOKEN)",
             metered=False,
@@ -29,9 +28,11 @@ def find_access(env: Mapping[str, str]) -> Access:
             handed={"CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR": token},
             secrets=(token,),
         )
-    key, bearer = _credential(env, "ANTHROPIC_API_KEY"), _credential(env, "ANTHROPIC_AUTH_TOKEN")
-    if not key and not bearer:
-        raise Problem("No credentials for Claude were found.", _NO_CREDENTIALS)
+    key, bearer = credential(env, "ANTHROPIC_API_KEY"), credential(env, "ANTHROPIC_AUTH_TOKEN")
+    if share_login or not (key or bearer):
+        if not share_login:
+            login.obtain_consent(home, ask=share_login is None)
+        return login.shared_login(home, state, upstream)
     custom = dict(re.findall(r"^ *([\w-]+): *(.*?) *$", env.get("ANTHROPIC_CUSTOM_HEADERS", ""), re.M))
     headers = custom | ({"x-api-key": key} if key else {}) | ({"authorization": f"Bearer {bearer}"} if bearer else {})
     variable = "ANTHROPIC_AUTH_TOKEN" if bearer else "ANTHROPIC_API_KEY"
@@ -55,8 +56,5 @@ def own_login(env: Mapping[str, str]) -> Access:
     return Access(f"your {metered}" if metered else "Claude Code's own login", bool(metered), remedy)
 
 
-def _credential(env: Mapping[str, str], name: str) -> str:
-    value = env.get(name, "").strip()
-    if not re.fullmatch(r"[!-~]{0,8192}", value):
-        raise Problem(f"{name} holds a space, a line break or an unusual character.", "Copy it again, in one piece.")
-    return value
+def _is_on(env: Mapping[str, str], name: str) -> bool:
+    return env.get(name, "").strip().lower() in ("1", "true", "yes", "on")

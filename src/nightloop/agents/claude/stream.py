@@ -95,7 +95,9 @@ class StreamDecoder:
                     if self._slash_command and self._slash_command not in event.slash_commands:
                         self._give_up(Rejected(f"there is no command called /{self._slash_command}", hopeless=True))
                 case "system", "api_retry" if event.error == "authentication_failed":
-                    self._give_up(Fatal("The provider rejected the credentials.", self._credential_remedy))
+                    self._give_up(
+                        Fatal("The provider rejected the credentials.", self._credential_remedy, signed_out=True)
+                    )
                 case "assistant", _ if event.is_api_error_message:
                     self._error_class = str(event.error)
                 case (("assistant" | "user"), _) if isinstance(event.message, _Message):
@@ -165,7 +167,7 @@ class StreamDecoder:
         if self._error_class == "rate_limit" and limit.status == "rejected" and limit.resets_at:
             return Limited(text, limit.resets_at, one_model=limit.rate_limit_type.startswith("seven_day_"))
         if self._error_class == "authentication_failed" or status in (401, 403):
-            return Fatal(f"The provider rejected the credentials: {text}", self._credential_remedy)
+            return Fatal(f"The provider rejected the credentials: {text}", self._credential_remedy, signed_out=True)
         if self._error_class == "model_not_found":
             return Fatal(f"The model is not available: {text}", "Choose another with --model.")
         if known := read_failure(text, time.time()):

@@ -1,0 +1,69 @@
+"""The user's MCP servers. Those that carry secrets come along only when named."""
+
+import json
+import os
+import re
+import shutil
+from typing import Any
+
+from msgspec import Struct
+
+from nightloop.errors import Problem
+from nightloop.project import Project
+from nightloop.secrecy import Secrets, is_secret_variable
+
+_GEMINI_KEY = "GEMINI_API_KEY"
+_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_TOKEN_LIKE = re.compile(
+    r"(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{24,}|[?&=-](\w*(key|token|secret|password))\b|://[^/\s]*@", re.I
+)
+
+
+class Servers(Struct):
+    brought: dict[str, Any] = {}
+    hosts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    need_gemini: bool = False
+
+
+def mcp_servers(config: dict[str, Any], project: Project, named: tuple[str, ...], secrets: Secrets) -> Servers:
+    configured = {
+        **config.get("mcpServers", {}),
+        **config.get("projects", {}).get(str(project.root), {}).get("mcpServers", {}),
+    }
+    if unknown := [name for name in named if name not in configured]:
+        raise Problem(f"You have no MCP server called {unknown[0]}.", f"Yours are: {', '.join(configured) or 'none'}.")
+    servers = Servers()
+    for name, written in configured.items():
+        server = json.loads(_REFERENCE.sub(_expansion, json.dumps(written)))
+        variables = {key: str(value) for key, value in (server.get("env", {}) | server.get("headers", {})).items()}
+        secrets.add_from({key: value.removeprefix("Bearer ") for key, value in variables.items()})
+        asks_gemini = "gemini-mcp" in json.dumps([server.get("command"), server.get("args")])
+        if asks_gemini:
+            # The key goes to the gateway instead, and the server inherits the sandbox's placeholder.
+            if key := server.get("env", {}).pop(_GEMINI_KEY, None):
+                os.environ.setdefault(_GEMINI_KEY, key)
+            variables.pop(_GEMINI_KEY, None)
+        if asks_gemini and not (os.environ.get(_GEMINI_KEY) and shutil.which("gemini")):
+            servers.warnings += (f"Left out the MCP server {name}: it needs `gemini` on your PATH, and {_GEMINI_KEY}.",)
+        elif name in named or not _carries_secrets(server, variables, secrets):
+            servers.brought[name] = server
+            servers.hosts += (server["url"],) if str(server.get("url")).startswith("http") else ()
+            servers.need_gemini |= asks_gemini
+        else:
+            servers.warnings += (f"Left out the MCP server {name}, which carries a secret. To bring it: --mcp {name}",)
+    return servers
+
+
+def _expansion(reference: re.Match[str]) -> str:
+    return json.dumps(os.environ.get(reference[1], reference[2] or ""))[1:-1]
+
+
+def _carries_secrets(server: dict[str, Any], variables: dict[str, str], secrets: Secrets) -> bool:
+    words = [server.get("url", ""), *server.get("args", []), *variables.values()]
+    return (
+        bool(server.get("headers") or server.get("headersHelper") or server.get("oauth"))
+        or any(is_secret_variable(*item) for item in variables.items())
+        or any(_TOKEN_LIKE.search(str(word)) for word in words if not str(word).startswith("/"))
+        or secrets.found_in(json.dumps(server).encode())
+    )

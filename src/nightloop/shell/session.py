@@ -1,0 +1,95 @@
+"""Interactive Claude Code in the sandbox, in place."""
+
+import asyncio
+import contextlib
+import fcntl
+import itertools
+import os
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from nightloop.agents.choose import choose_crew
+from nightloop.cli.options import as_arguments, given
+from nightloop.config import load_settings
+from nightloop.errors import Problem
+from nightloop.journal.events import Notice
+from nightloop.project import Project, find_project
+from nightloop.sandboxes.choose import choose_backend
+from nightloop.sandboxes.outfit import Outfitter
+from nightloop.sandboxes.sandbox import Command, Sandbox, SandboxLost
+from nightloop.secrecy import Secrets
+from nightloop.shell.claude_loop import offer_claude_loop
+from nightloop.shell.terminal import attach
+from nightloop.text import printable
+from nightloop.views.notices import describe
+from nightloop.workspaces.in_place import InPlace
+
+_CLAUDE_ALONE = {"agent": "claude", "reviewer": None, "fallback_agent": None, "agent_command": None}
+
+
+def open_shell(arguments: list[str], flags: dict[str, Any]) -> int:
+    project, secrets = find_project(Path.cwd()), Secrets()
+    settings, warnings = load_settings(project, given(flags), {}, _CLAUDE_ALONE)
+    backend = choose_backend(settings)
+    crew = choose_crew(project, settings, secrets, backend.confined)
+    refused: dict[str, None] = {}
+    outfitter = Outfitter(backend, settings, crew.everyone, secrets, refused.setdefault)
+    _say(f"Sandbox: {backend.name}, in place. Paid by {crew.main.access.payer}.", *warnings, *crew.warnings)
+
+    async def session(disk: Path) -> int:
+        this = asyncio.current_task()
+        assert this
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, this.cancel)
+        async with outfitter.sandbox(InPlace(project, secrets, (), settings.copy, disk).spec(disk)) as sandbox:
+            for command in settings.setup:
+                await _set_up(sandbox, project, command)
+            await offer_claude_loop(sandbox, project, as_arguments(given(flags) | {"sandbox": backend.name}))
+            model = ["--model", settings.model] if settings.model else []
+            claude = crew.main.agent.interactive([*model, *arguments], sandbox.env)
+            return await attach(sandbox, replace(claude, cwd=project.subfolder))
+
+    try:
+        with _free_disk(project) as disk:
+            return asyncio.run(session(disk))
+    except asyncio.CancelledError:
+        return 130
+    except SandboxLost as error:
+        raise Problem(f"The shell ended: {error}.", "Carry on with `nightloop shell --continue`.") from None
+    finally:
+        _say(*(describe(Notice("refused", host)) for host in refused))
+
+
+@contextlib.contextmanager
+def _free_disk(project: Project) -> Iterator[Path]:
+    """Conversations live on the disk, so it is always the first, unless another shell has that."""
+    project.make_state()
+    for number in itertools.count():
+        disk = project.state / "shells" / str(number)
+        disk.parent.mkdir(exist_ok=True)
+        with open(f"{disk}.lock", "w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield disk
+            return
+
+
+async def _set_up(sandbox: Sandbox, project: Project, command: str) -> None:
+    _say(f"Setting up: {command}")
+    result = await sandbox.run(
+        Command(["bash", "-c", command], cwd=project.subfolder, merge_stderr=True, leave_nothing=True), 2000
+    )
+    if result.code:
+        raise Problem(f"Set-up failed: {command}\n{result.output}", "Correct it and run again.")
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        click.secho(printable(line), err=True, dim=not os.environ.get("NO_COLOR") or None)

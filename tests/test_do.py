@@ -1,0 +1,75 @@
+"""A few prompts in order, in place."""
+
+import pytest
+
+from nightloop.demo.model import Reply, bash, done, say, verdict
+
+from harness import task_of
+
+
+def test_prompts_run_in_order_without_git_and_build_on_each_other(lab):
+    lab.scripts["analyze"] = [
+        bash("echo 41 modules"),
+        Reply(say("The parser is tangled.").blocks + done("Looked.").blocks),
+    ]
+    lab("do", "analyze codebase", "Write plan", "--count", "2").expect(0, "The parser is tangled.", "4 done")
+    assert [task_of(request) for request in lab.reviews] == ["analyze codebase", "Write plan"] * 2
+    assert "41 modules" in lab.reviews[0].said[0] and "tangled" in lab.reviews[0].said[0]
+    assert "+plan" in lab.reviews[1].said[0] and "tangled" in lab.work_requests[2].said[0]
+    assert (
+        sorted(path.name for path in lab.project.iterdir()) == ["plan.txt"] and lab.read("plan.txt") == "plan\nplan\n"
+    )
+
+
+def test_a_failure_is_retried_in_context_and_a_final_one_stops_the_sequence(lab):
+    lab.reviewer = lambda request: verdict(False, "Half of it is missing.")
+    lab("do", "Write a", "Write b", "--retries", "1").expect(1, "Stopped at prompt 1 of 2")
+    assert len(lab.conversations()) == 1 and "Half of it" in lab.work_requests[-1].said[-1]
+    assert lab.exists("a.txt") and not lab.exists("b.txt")
+
+
+def test_a_custom_slash_command_expands(lab):
+    lab.write({".claude/commands/implement.md": "Build <$ARGUMENTS>."})
+    lab("do", "Write a", " /implement the feature").expect(0)
+    assert "Build <the feature>." in "".join(lab.work_requests[-1].said)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"), [("/implemnt it", "no command called /implemnt"), ("/clear", "does nothing")]
+)
+def test_an_unknown_slash_command_is_an_error(lab, command, message):
+    lab("do", command, "Write b").expect(1, message)
+    assert not lab.reviews and not lab.exists("b.txt")
+
+
+def test_in_place_git_data_is_read_only_and_secrets_are_hidden(lab):
+    lab.init({".gitignore": ".env.local\nconfig/\n"})
+    lab.write({".env": "canary", ".env.local": "canary", "config/id_rsa": "canary", "config/plain": "visible"})
+    attack = "cat .env* config/*; echo > .env; git log --format=%s"
+    attack += "; touch .git/hooks/x; git config a.b c; mv .git old; touch new"
+    lab.scripts["Probe"] = [bash(f"exec 2>/dev/null; {attack}"), done()]
+    lab("do", "Probe").expect(0)
+    assert lab.work_requests[-1].results == ["visibleStart"] and lab.read(".env") == "canary"
+    assert lab.git("status", "--porcelain") == "?? .env\n?? new" and "[a]" not in lab.read(".git/config")
+    assert not lab.exists(".git/hooks/x")
+
+
+def test_in_place_in_a_linked_worktree(lab):
+    lab.init()
+    main, lab.project = lab.project, lab.home / "linked"
+    lab.git("worktree", "add", "-q", str(lab.project), cwd=main)
+    lab.scripts["Probe"] = [bash(f"exec 2>/dev/null; git log --format=%s; echo > .git; ls '{main}'"), done()]
+    lab("do", "Probe").expect(0)
+    assert lab.work_requests[-1].results == ["Start"] and lab.git("status", "--porcelain") == ""
+
+
+def test_with_a_branch_it_commits_instead(lab):
+    lab.init()
+    lab("do", "Write a", "--branch", "side").expect(0)
+    assert lab.subjects("side") == ["Start", "Write a"] and not lab.exists("a.txt")
+
+
+def test_a_plan_runs_in_a_folder_without_git(lab):
+    lab.plan("Write a")
+    lab("run", "--check", "true").expect(0, "in place")
+    assert lab.exists("a.txt") and lab.statuses() == ["done"] and not lab.exists(".git")

@@ -1,0 +1,100 @@
+"""One prompt, round after round."""
+
+import re
+
+import pytest
+
+from nightloop.demo.model import bash, done, verdict
+
+from harness import wait_for
+
+YOLO = "You are a game engineer. Improve this game. Don't ask me any questions."
+
+
+@pytest.fixture
+def lab(lab):
+    lab.init({"score": "10\n"})
+    return lab
+
+
+def rounds(lab, *commands):
+    """Each round runs its own command, and says so."""
+
+    def number(request):
+        return int(re.search(r"This is round (\d+)", "".join(request.said))[1]) - 1
+
+    lab.scripts[""] = [lambda r: bash(commands[number(r)]), lambda r: done(f"Ran {commands[number(r)]}.")]
+
+
+def test_a_round_that_holds_is_one_commit_and_the_rest_leave_nothing(lab):
+    rounds(lab, "touch a", "true", "touch broken", "touch b")
+    lab("loop", YOLO, "--count", "4", "--check", "test ! -f broken", "--retries", "1").expect(0, "2 done, 1 failed")
+    assert lab.subjects() == ["Start", "Round 1: Ran touch a", "Round 4: Ran touch b"] and not lab.exists("broken")
+    assert len(lab.conversations()) == 4 and not lab.reviews
+    last = lab.work_requests[-1].said[0]
+    assert last.startswith(YOLO) and "Ran touch a" in last and re.search(r"NOT KEPT.*touch broken", last)
+
+
+def test_a_round_that_breaks_the_check_can_be_repaired(lab):
+    lab.scripts[""] = [bash("touch broken"), done(), bash("mv broken fine"), done("Made it fine")]
+    lab("loop", YOLO, "--count", "1", "--check", "test ! -f broken").expect(0)
+    assert lab.files_of() == ["fine"]
+
+
+def test_with_no_check_the_reviewer_judges_each_round(lab):
+    rounds(lab, "touch good", "touch bad")
+    lab.reviewer = lambda request: verdict("b/good" in request.said[0], "Judged.")
+    lab.write({"prompt.md": b"\xef\xbb\xbfImprove it.\r\n"}, lab.home)
+    flags = ("--prompt-file", lab.home / "prompt.md", "-C", lab.project, "--count", "2", "--retries", "0")
+    lab("loop", *flags, cwd=lab.home).expect(0)
+    assert lab.subjects()[1:] == ["Round 1: Ran touch good"] and lab.work_requests[0].said[0].startswith("Improve it.")
+
+
+@pytest.mark.parametrize(("command", "code"), [("true", 0), ("touch broken", 1)])
+def test_it_stops_after_three_rounds_with_nothing_kept(lab, command, code):
+    rounds(lab, *[command] * 3)
+    lab("loop", YOLO, "--check", "test ! -f broken", "--retries", "0").expect(code, "3 rounds in a row kept nothing")
+    assert len(lab.conversations()) == 3
+
+
+def test_until_check(lab):
+    rounds(lab, "touch a", "touch goal")
+    flags = ("loop", YOLO, "--check", "true", "--until-check", "test -f goal")
+    lab(*flags, "--count", "1").expect(1, "still fails")
+    lab(*flags, "--patience", "2").expect(0, "`test -f goal` passes")
+    requests = len(lab.model.requests)
+    lab(*flags).expect(0, "passes")
+    assert len(lab.model.requests) == requests
+
+
+@pytest.mark.parametrize(("flag", "kept", "best"), [("--maximize", [1, 5], "1200"), ("--minimize", [2], "-0.5")])
+def test_a_round_is_kept_only_if_the_number_improves(lab, flag, kept, best):
+    rounds(lab, *(f"echo '{text}' > score; touch $RANDOM" for text in ("12", "-0.5", "12.0", "none", "1,200")))
+    metric = "echo 3 cases, score: $(cat score) ms; grep -q [0-9] score"
+    lab("loop", YOLO, flag, metric, "--count", "5", "--patience", "9", "--retries", "0").expect(
+        0, f"from 10 to {best}."
+    )
+    assert [int(subject.split()[1][:-1]) for subject in lab.subjects()[1:]] == kept and not lab.reviews
+    assert f"number to beat is {'12' if kept[0] == 1 else '-0.5'}." in lab.work_requests[-1].said[0]
+
+
+def test_a_loop_resumes_and_its_budget_stops_it(lab):
+    rounds(lab, *(f"touch f{number}" for number in range(9)))
+    flags = ("loop", YOLO, "--count", "4", "--check", "true")
+    lab(*flags, "--budget", "0.08").expect(3)
+    run = lab.start(*flags)
+    wait_for(lambda: len(lab.events("TaskEnded")) == 3)
+    run.kill()
+    run.wait()
+    lab(*flags).expect(0)
+    assert [subject.partition(":")[0] for subject in lab.subjects()[1:]] == [f"Round {n}" for n in (1, 2, 3, 4)]
+
+
+def test_bad_usage(lab):
+    lab("loop").expect(2, "needs one prompt")
+    lab("loop", " ").expect(2, "empty")
+    lab("loop", YOLO, "--maximize", "echo 1", "--minimize", "echo 1").expect(2, "only one metric")
+    lab("loop", YOLO, "--maximize", "echo fast").expect(2, "no number")
+    (lab.home / "plain").mkdir()
+    lab("loop", YOLO, cwd=lab.home / "plain").expect(2, "git init")
+    assert not lab.model.requests
