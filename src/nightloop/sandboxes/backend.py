@@ -6,6 +6,29 @@ from typing import Protocol
 from msgspec import Struct
 
 STORE = "/nightloop"
+CACHE = "/var/cache/nightloop"
+CACHE_ENV = {
+    "PIP_CACHE_DIR": f"{CACHE}/pip",
+    "UV_CACHE_DIR": f"{CACHE}/uv",
+    "UV_LINK_MODE": "copy",  # links cannot cross mounts, and uv would warn of that every time
+    "POETRY_CACHE_DIR": f"{CACHE}/poetry",
+    "npm_config_cache": f"{CACHE}/npm",
+    "YARN_GLOBAL_FOLDER": f"{CACHE}/yarn",
+    "BUN_INSTALL_CACHE_DIR": f"{CACHE}/bun",
+    "GOMODCACHE": f"{CACHE}/go",
+}
+
+# With these arguments, Python runs the program that `framed` sends it, and leaves the rest of stdin to that program.
+RUN_STDIN = ("-I", "-S", "-c", "import sys; exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))")
+
+
+def framed(program: str) -> bytes:
+    return b"%d\n%b" % (len(program.encode()), program.encode())
+
+
+def own_programs(project: Path) -> list[Path]:
+    """These come first on the PATH, so that checks work without activating an environment."""
+    return [project / name for name in (".venv/bin", "venv/bin", "node_modules/.bin")]
 
 
 class Mount(Struct, frozen=True):
@@ -25,7 +48,7 @@ class Spec(Struct, frozen=True):
 
 
 class Launch(Struct, frozen=True):
-    argv: list[str]  # ends with a Python interpreter inside the sandbox
+    argv: list[str]  # leads to a Python with RUN_STDIN, as the first process of the sandbox
     env: dict[str, str]  # of that command line
     project: str
     store: str  # kept until the disk is discarded
@@ -36,6 +59,7 @@ class Launch(Struct, frozen=True):
 class Backend(Protocol):
     name: str
     confined: bool  # False: commands see the user's own files, login and network
+    warnings: tuple[str, ...]  # what it cannot enforce on this machine
 
     def require(self, program: str) -> None:
         """Raises a Problem if commands will not find it."""

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from nightloop.errors import Problem
 from nightloop.files import remove_tree
-from nightloop.sandboxes.backend import STORE, Launch, Spec
+from nightloop.sandboxes import leftovers
+from nightloop.sandboxes.backend import CACHE, CACHE_ENV, RUN_STDIN, STORE, Launch, Spec
 from nightloop.sandboxes.toolchains import SYSTEM, guest_python, require, search_path, toolchains
 
 # Started by root, bubblewrap would keep root's capabilities unless told otherwise.
@@ -22,6 +23,7 @@ _PASSED_TOO = ("RUSTUP_HOME", "JAVA_HOME", "GOROOT", "VOLTA_HOME")
 class Bubblewrap:
     name = "bwrap"
     confined = True
+    warnings: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         self._program = shutil.which("bwrap") or ""
@@ -45,6 +47,8 @@ class Bubblewrap:
             remove_tree(spec.disk / name)
         for name in ("home", "tmp", "copy", "store"):
             (spec.disk / name).mkdir(parents=True, exist_ok=True)
+        cache = (spec.cache or spec.disk) / "packages"  # not the folder itself, whose notes the host acts on
+        cache.mkdir(parents=True, exist_ok=True)
         programs = {name: os.path.abspath(shutil.which(name) or name) for name in spec.programs}
         binaries = {name: path for name, path in programs.items() if _is_binary(path)}
         programs |= {name: f"{_PROGRAMS}/{name}" for name in binaries}
@@ -55,6 +59,7 @@ class Bubblewrap:
             ("--bind", spec.disk / "tmp", "/var/tmp"),
             ("--bind", spec.disk / "home", home),
             ("--bind", spec.disk / "store", STORE),
+            ("--bind", cache, CACHE),
             *(("--ro-bind", path, path) for path in toolchains(spec.project, spec.programs)),
             ("--bind", spec.project if spec.in_place else spec.disk / "copy", spec.project),
             *(("--bind" if mount.writable else "--ro-bind", mount.path, mount.path) for mount in spec.mounts),
@@ -65,11 +70,11 @@ class Bubblewrap:
         argv = [self._program, *_ISOLATION, *identity, *(str(word) for mount in mounts for word in mount)]
         env = {name: os.environ[name] for name in _PASSED + _PASSED_TOO if name in os.environ}
         env |= {"HOME": str(home), "PATH": os.pathsep.join(map(str, search_path(spec.project)))}
-        argv += ["--remount-ro", "/", "--chdir", "/", str(guest_python())]
-        return Launch(argv, env, str(spec.project), STORE, programs=programs)
+        argv += ["--remount-ro", "/", "--chdir", "/", str(guest_python()), *RUN_STDIN]
+        return Launch(argv, env, str(spec.project), STORE, CACHE_ENV, programs)
 
     def discard(self, disk: Path) -> None:
-        remove_tree(disk)
+        leftovers.try_to_remove(disk)
 
 
 def _is_binary(path: str) -> bool:

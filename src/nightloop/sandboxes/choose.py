@@ -7,7 +7,7 @@ def choose_backend(settings: Settings) -> Backend:
     if settings.sandbox != "auto":
         return _backend(settings.sandbox, settings)
     reasons = []
-    for name in ("bwrap",):
+    for name in ("docker", "podman") if settings.image else ("bwrap", "docker", "podman"):
         try:
             return _backend(name, settings)
         except Problem as problem:
@@ -20,6 +20,10 @@ def _backend(name: str, settings: Settings) -> Backend:
         from nightloop.sandboxes.unconfined import Unconfined
 
         return Unconfined()
-    from nightloop.sandboxes.bwrap import Bubblewrap
+    if name == "bwrap":
+        from nightloop.sandboxes.bwrap import Bubblewrap
 
-    return Bubblewrap()
+        return Bubblewrap()
+    from nightloop.sandboxes.container import Container
+
+    return Container(name, settings)

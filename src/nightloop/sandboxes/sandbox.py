@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from nightloop.errors import Problem
 from nightloop.sandboxes import wire
-from nightloop.sandboxes.backend import Launch
+from nightloop.sandboxes.backend import Launch, framed
 from nightloop.sandboxes.wire import Channel, Link
 from nightloop.streams import chunks, excerpt
 
@@ -64,10 +64,9 @@ class Sandbox:
         self._offline = False
 
     async def __aenter__(self) -> "Sandbox":
-        source, pipe = _guest_source(), asyncio.subprocess.PIPE
+        pipe = asyncio.subprocess.PIPE
         self._guest = guest = await asyncio.create_subprocess_exec(
             *self._launch.argv,
-            *("-I", "-S", "-c", f"import sys; exec(sys.stdin.buffer.read({len(source)}))"),
             env=self._launch.env,
             stdin=pipe,
             stdout=pipe,
@@ -79,7 +78,7 @@ class Sandbox:
         self._lifeline = guest.stdin
         self._complaints = asyncio.create_task(excerpt(chunks(guest.stderr)))
         try:
-            guest.stdin.write(source)
+            guest.stdin.write(framed(_guest_source()))
             if await guest.stdout.readline() != b"ready\n":
                 raise Problem(f"The sandbox did not start: {await self._complaints}", "Run `nightloop doctor`.")
             self._link = Link(guest.stdin.transport, first_number=1)
@@ -185,7 +184,7 @@ async def _feed(channel: Channel, stdin: bytes | AsyncIterable[bytes] | None) ->
         channel.write_eof()
 
 
-def _guest_source() -> bytes:
+def _guest_source() -> str:
     shared, guest = (resources.files(__package__).joinpath(name).read_text() for name in ("wire.py", "guest.py"))
     install = f"wire = sys.modules[{wire.__name__!r}] = type(sys)('wire'); exec({shared!r}, vars(wire))"
-    return f"{install}; exec({guest!r})".encode()
+    return f"{install}; exec({guest!r})"

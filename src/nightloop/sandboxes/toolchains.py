@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from nightloop.errors import Problem
+from nightloop.sandboxes.backend import own_programs
 
 SYSTEM = tuple(map(Path, ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
 
@@ -18,10 +19,8 @@ _VERSION_CHOICES = (".tool-versions", ".python-version", ".nvmrc")
 
 
 def search_path(project: Path) -> list[Path]:
-    """The user's PATH, after the project's own environments, so that checks work without activating them."""
-    own = [project / name for name in (".venv/bin", "venv/bin", "node_modules/.bin")]
     theirs = [Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
-    return list(dict.fromkeys([*own, *theirs]))
+    return list(dict.fromkeys([*own_programs(project), *theirs]))
 
 
 def require(program: str) -> None:

@@ -3,14 +3,15 @@
 import os
 from pathlib import Path
 
-from nightloop.files import remove_tree
-from nightloop.sandboxes.backend import Launch, Spec
+from nightloop.sandboxes import leftovers
+from nightloop.sandboxes.backend import RUN_STDIN, Launch, Spec
 from nightloop.sandboxes.toolchains import guest_python, require
 
 
 class Unconfined:
     name = "none"
     confined = False
+    warnings: tuple[str, ...] = ()
 
     def require(self, program: str) -> None:
         require(program)
@@ -23,7 +24,7 @@ class Unconfined:
             (spec.disk / name).mkdir(parents=True, exist_ok=True)
         project = spec.project if spec.in_place else spec.disk / "copy"
         env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
-        return Launch([str(guest_python())], env, str(project), str(spec.disk / "store"))
+        return Launch([str(guest_python()), *RUN_STDIN], env, str(project), str(spec.disk / "store"))
 
     def discard(self, disk: Path) -> None:
-        remove_tree(disk)
+        leftovers.try_to_remove(disk)

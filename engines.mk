@@ -1,0 +1,38 @@
+# Real engines for the tests in tests/sandboxes. They run in namespaces of their own, which needs root.
+WITH = scripts/engines/with.sh
+WITH_DOCKER = SANDBOXES=bwrap,docker $(WITH) docker
+CONTRACT = .venv/bin/pytest -q -n 2 -p no:cacheprovider tests/sandboxes
+
+.PHONY: engines test-engines bench-containers
+
+engines: $(if $(WITH_DOCKER),.tools/test-image.tar)
+	@$(if $(WITH_DOCKER),scripts/need.sh dockerd:docker.io tini:tini ip:iproute2 iptables:iptables pkill:procps)
+
+test-engines: setup engines .tools/base-image.tar .tools/kubernetes/bin/kubelet .tools/compose/bin/docker-compose
+	@scripts/need.sh podman:podman newuidmap:uidmap slirp4netns:slirp4netns openssl:openssl
+	$(WITH_DOCKER) $(CONTRACT)
+	$(WITH) docker-remote $(CONTRACT)
+	$(WITH) podman $(CONTRACT)
+	$(WITH) podman-rootless $(CONTRACT)
+	$(WITH) k8s $(CONTRACT)
+	UPLINK=1 $(WITH) docker .venv/bin/pytest -q tests/sandboxes/build_default_image.py
+
+bench-containers: setup engines
+	$(WITH) docker .venv/bin/python bench/containers.py
+
+# The least that a sandbox needs: python3, git and the pinned Claude Code.
+.tools/test-image.tar: | .tools/bin/claude
+	@scripts/need.sh mmdebstrap:mmdebstrap
+	@scripts/engines/debian.sh $@ bookworm --variant=essential --include=git,python3 \
+		--customize-hook='cp -L .tools/bin/claude "$$1/usr/local/bin/"'
+
+# Stands for the default image's base, which is in a registry.
+.tools/base-image.tar: | .tools/test-image.tar
+	@scripts/engines/debian.sh $@ trixie --variant=minbase
+
+.tools/kubernetes/bin/kubelet:
+	micromamba create -q -y -p $(CURDIR)/.tools/kubernetes -c conda-forge \
+		kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd cni-plugins
+
+.tools/compose/bin/docker-compose:
+	micromamba create -q -y -p $(CURDIR)/.tools/compose -c conda-forge docker-compose=5
