@@ -9,7 +9,7 @@ demo: setup
 	$(BIN)/nightloop demo
 
 test: setup lint
-	@scripts/need.sh tmux:tmux
+	@scripts/need.sh tmux:tmux curl:curl openssl:openssl npm:npm chromium:chromium
 	$(BIN)/pytest -q -n 3 --dist worksteal
 
 lint: .venv/installed
@@ -18,6 +18,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 soak: setup
+	KILL_STRIDE=1 $(BIN)/pytest -q -n 2 tests/test_crashes.py -k four_workers
 	SOAK_TASKS=200 $(BIN)/pytest -q -s --timeout 3600 tests/test_soak.py
 
 setup: .venv/installed .tools/bin/claude

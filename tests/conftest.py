@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from nightloop.demo.model import ScriptedModel
 
-from harness import BIN, TOOLS, Lab, Terminal
+from harness import BIN, TOOLS, Lab, Terminal, Web
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -36,3 +36,9 @@ def terminal(lab):
         (lab.folder / "commands" / name).symlink_to(BIN / name)
     with contextlib.ExitStack() as opened:
         yield lambda *size: opened.enter_context(contextlib.closing(Terminal(lab, *size)))
+
+
+@pytest.fixture
+def web():
+    with contextlib.ExitStack() as opened:
+        yield lambda *args: opened.enter_context(contextlib.closing(Web(*args)))

@@ -5,8 +5,10 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass, replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from nightloop.demo.model import bash, done, fail, verdict
@@ -235,3 +237,36 @@ class Terminal:
 
     def close(self):
         self._tmux("kill-server")
+
+
+class Web(ThreadingHTTPServer):
+    """A loopback server that answers from a function, and remembers what it was asked."""
+
+    def __init__(self, answer, host="127.0.0.1"):
+        seen = self.seen = []
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+                seen.append(self)
+                body = answer(self)
+                if body is not None:
+                    self.send_response(200)
+                    self.send_header("content-type", "text/html" if body.startswith(b"<") else "application/json")
+                    self.send_header("content-length", str(len(body)))
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            do_POST = do_CONNECT = do_GET
+
+            def log_message(self, *args):
+                pass
+
+        super().__init__((host, 0), Handler)
+        self.address = f"{host}:{self.server_port}"
+        self.url = f"http://{self.address}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.socket.close()

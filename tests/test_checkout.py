@@ -115,7 +115,7 @@ def test_rm_rf_costs_the_user_nothing(lab):
         (f"{PRIVATE_KEY} > notes.txt", "notes.txt holds a private key"),
         ("printf '\\0%s' $DEPLOY_TOKEN > blob", "blob holds one of the user's secrets"),
         ("mkdir sub; cd sub; git init -q; git -c user.name=a -c user.email=a@b commit -qm x --allow-empty", "its own"),
-        ("mkdir sub; git init -q sub", "git cannot take the files"),
+        ("touch work; git init -q sub", "git cannot take the files"),
     ],
 )
 def test_what_must_not_be_committed_does_not_land(lab, command, complaint):
@@ -125,7 +125,74 @@ def test_what_must_not_be_committed_does_not_land(lab, command, complaint):
     lab.scripts["Leak"] = [bash(command), done("The token is deploy-0123456789")]
     result = lab(*RUN, "--retries", "0", "--env", "DEPLOY_TOKEN").expect(1, complaint)
     assert lab.subjects() == ["Start", "Write b"] and lab.files_of() == ["b.txt"]
-    assert "deploy-0123456789" not in result.out + str(lab.events())
+    assert lab.kept_refs() and "deploy-0123456789" not in result.out + str(lab.events())
+
+
+def test_new_files_are_committed_beside_those_that_were_copied_in(lab):
+    lab.init()
+    lab.write({"app/data/big.bin": bytes(21 << 20), "app/.claude/plan.md": "- [ ] Load\n"})
+    lab.scripts["Load"] = [bash("test -s data/big.bin && touch data/load.py main.py"), done()]
+    lab(*RUN, cwd=lab.project / "app").expect(0)
+    assert lab.files_of() == ["app/data/load.py", "app/main.py"]
+
+
+def test_an_edit_to_an_ignored_file_is_undone_before_the_check_and_reported(lab):
+    lab.init({".gitignore": ".claude/\nCLAUDE.md\n"})
+    lab.write({"CLAUDE.md": "old\n"})
+    lab.plan("Document")
+    lab.scripts["Document"] = [bash("echo new | tee -a CLAUDE.md >> README.md"), done()]
+    lab("run", "--check", "! grep new CLAUDE.md").expect(0, "Needs you", "dropped: CLAUDE.md")
+
+
+def test_renaming_a_file_that_has_uncommitted_edits(lab):
+    lab.init({"old.py": "x = 1\n"})
+    lab.write({"old.py": "x = 2\n"})
+    lab.plan("Rename")
+    lab.scripts["Rename"] = [bash("git mv old.py new.py"), done()]
+    lab(*RUN).expect(0, "your own version")
+    assert not lab.exists("old.py") and lab.read("new.py") == "x = 2\n" and lab.git("status", "--porcelain") == ""
+
+
+def test_nothing_is_committed_past_a_git_filter(lab):
+    lab.init({".gitattributes": "*.dat filter=crypt\n"})
+    for way in ("clean", "smudge"):
+        lab.git("config", f"filter.crypt.{way}", "tr a-z n-za-m")
+    lab.write({"a.dat": "hello\n"})
+    lab.commit("Data")
+    lab.plan("Plain", "Write b")
+    lab.scripts["Plain"] = [bash("echo plain > b.dat"), done()]
+    lab(*RUN, "--retries", "0").expect(1, "A git filter converts a.dat", "b.dat needs the user's git filter")
+    assert lab.statuses() == ["failed", "done"] and lab.read("a.dat") == "hello\n"
+
+
+@pytest.mark.parametrize("setting", [("config", "core.autocrlf", "input"), ("sparse-checkout", "set", "a")])
+def test_line_ends_and_sparse_checkouts_are_not_taken_for_edits(lab, setting):
+    lab.init({"a/x": "1\r\n", "b/y": "1\n"})
+    lab.git(*setting)
+    lab.plan("Edit")
+    lab.scripts["Edit"] = [bash("printf '2\\r\\n' >> a/x; echo 2 >> b/y"), done()]
+    lab(*RUN).expect(0, "Landed on main")
+
+
+def test_the_next_run_does_not_build_without_commits_that_still_wait(lab):
+    lab.init()
+    lab.plan("Clash")
+    lab.scripts["Clash"] = meanwhile(lambda: lab.write({"README.md": "mine"}), "echo theirs > README.md")
+    lab(*RUN).expect(0, "waiting on")
+    lab.plan("(Completed) Clash", "Write b")
+    branch = lab(*RUN).expect(2, "git merge").out.partition("git merge ")[2].partition("`")[0]
+    lab.git("stash", "-q")
+    lab.git("merge", branch)
+    lab(*RUN).expect(0)
+    assert lab.subjects() == ["Start", "Clash", "Write b"]
+
+
+def test_a_users_commit_that_breaks_the_check_is_not_blamed_on_tasks(lab):
+    lab.init()
+    lab.plan("Slow", "Write b")
+    lab.scripts["Slow"] = meanwhile(lambda: (lab.write({"bad": ""}), lab.commit("Mine")), "touch a")
+    lab("run", "--check", "test ! -f bad", "--retries", "0").expect(1, "already fails")
+    assert lab.statuses() == ["done", "done"]
 
 
 def test_no_commits_yet_and_no_identity(lab):

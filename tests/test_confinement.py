@@ -22,6 +22,13 @@ def test_the_home_folder_and_untracked_secrets_are_not_there(lab):
     assert seen.split("\n") == ["A=example", ".claude", "my project"]
 
 
+def test_secrets_in_ignored_files_that_do_come_along(lab):
+    lab.init({".gitignore": ".claude/\n.mcp.json\nvendor/\n"})
+    servers = {"mcpServers": {"hub": {"command": "false", "env": {"HUB_TOKEN": "canary0123456789abcdef"}}}}
+    lab.write({".mcp.json": json.dumps(servers), "vendor/app/.env": "canary", "vendor/app/code": "visible"})
+    assert lab.inside("cat .mcp.json vendor/app/.env vendor/app/code 2>/dev/null") == "visible"
+
+
 def test_named_secret_files_come_along_and_are_not_committed(lab):
     lab.init({".gitignore": ".claude/\ndata/\n"})
     lab.write({".env": "named\n", "data/small/set": "too\n"})

@@ -7,7 +7,7 @@ import pytest
 
 from nightloop.demo.model import bash, done
 
-from harness import ROOT, processes_with, unique_sleep, wait_for
+from harness import ROOT, processes_with, task_of, unique_sleep, wait_for
 
 RUN = ("run", "--check", "test ! -f broken")
 
@@ -80,6 +80,37 @@ def test_an_interrupted_task_that_the_user_removed_is_kept_on_a_ref(lab):
     assert lab.subjects() == ["Start", "Write a", "Write c"] and lab.files_of(lab.kept_refs()[0]) == ["half"]
 
 
+def test_a_resumed_run_respects_a_parked_task_that_the_user_finished(lab):
+    lab.init()
+    lab.plan("Break", "Write b\n  - after: break", "Write c")
+    lab.scripts["Break"] = [bash("touch broken"), done()]
+    lab(*RUN, "--retries", "0", "--budget", "0.06").expect(3)
+    lab.write({".claude/plan.md": lab.read(".claude/plan.md").replace("(Aborted)", "(Completed)")})
+    lab(*RUN).expect(0, "resumed")
+    assert lab.statuses() == ["done"] * 3
+
+
+def test_a_new_plan_or_fresh_does_not_inherit_an_abandoned_runs_spending(lab):
+    lab.init()
+    lab.plan("Write a", "Write b", "Write c")
+    lab(*RUN, "--budget", "0.07").expect(3)
+    lab(*RUN, "--budget", "0.07", "--fresh", "--limit", "1").expect(0)
+    lab(*RUN, "--budget", "0.01").expect(3)
+    lab.plan("Write something else")
+    lab(*RUN, "--budget", "0.07").expect(0)
+
+
+def test_ctrl_c_does_not_wait_for_a_slow_git(lab):
+    lab.init({".gitattributes": "*.dat filter=slow\n"})
+    lab.git("config", "filter.slow.clean", sleep := unique_sleep())
+    lab.write({"a.dat": "x"})
+    lab.plan("Write a")
+    run = lab.start(*RUN)
+    wait_for(lambda: processes_with(sleep))
+    run.send_signal(signal.SIGINT)
+    run.finish().expect(130)
+
+
 def test_a_second_run_is_refused_naming_the_first(lab):
     run, _ = in_the_middle(lab)
     lab(*RUN).expect(2, "already running", f"process {run.pid}", lab.runs()[0].name)
@@ -123,6 +154,26 @@ WRITES = 30
 @pytest.mark.parametrize("number", range(1, WRITES + 1))
 def test_a_kill_at_every_journal_write(lab, number, how):
     assert break_at_write(lab, number, how)
+
+
+@pytest.mark.parametrize("number", range(2, 62, int(os.environ.get("KILL_STRIDE", "5"))))
+def test_a_kill_with_four_workers(lab, number):
+    lab.init()
+    lab.plan("(Completed) Start", *(f"Make {name}\n  - after: start" for name in "abcde"))
+    lab.scripts["Make"] = [*[lambda request: bash(f"echo 1 > {task_of(request)[-1]}")] * 2, done()]
+    clean = dict(lab.env)
+    lab.env |= {
+        "PYTHONPATH": str(ROOT / "tests/faults"),
+        "JOURNAL_FAULT": f"{number} {'torn' if number % 2 else 'after'}",
+    }
+    lab(*RUN, "--jobs", "4").expect(-signal.SIGKILL)
+    lab.env = clean
+    lab(*RUN, "--jobs", "4").expect(0)
+    assert sorted(lab.subjects()[1:]) == [f"Make {name}" for name in "abcde"] and lab.statuses() == ["done"] * 6
+    assert [event["commit"] for event in lab.events("TaskEnded")] == lab.git("rev-list", "--reverse", "HEAD").split()[
+        1:
+    ]
+    assert lab.git("status", "--porcelain") == "" and lab.git("ls-files").split()[2:] == list("abcde")
 
 
 def test_those_are_all_the_writes(lab):

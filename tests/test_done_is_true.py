@@ -28,6 +28,14 @@ def test_saying_done_without_a_change_completes_nothing(lab):
     assert len(lab.reviews) == 3 and lab.subjects() == ["Start"]
 
 
+@pytest.mark.parametrize("debris", ["echo x > .coverage", "echo tried >> .claude/work-log.md"])
+def test_debris_is_not_work(lab, debris):
+    lab.init({".gitignore": ""})
+    lab.plan("Feature")
+    lab.scripts["Feature"], lab.reviewer = [bash(debris), done()], strict
+    lab("run", "--check", "true", "--retries", "0").expect(1)
+
+
 def test_a_failing_check_goes_back_to_the_same_conversation(lab):
     lab.init(TESTS)
     lab.plan("Break")

@@ -128,6 +128,12 @@ def test_each_dollar_is_counted_once_over_retries_reviews_and_calls_that_were_cu
     assert reported(result) == pytest.approx(spent(lab), abs=0.012)
 
 
+def test_what_a_killed_agent_spent_is_estimated(lab):
+    lab.scripts["Write"] = [*[bash("touch a")] * 5, bash("sleep 0.5; kill -9 $PPID"), done()]
+    result = lab(*RUN).expect(0, "estimate")
+    assert spent(lab) <= reported(result) < spent(lab) * 1.4
+
+
 def test_the_budget_stops_an_endless_call_and_holds_over_a_resume(lab):
     lab.scripts["Write"] = [bash("touch a")]
     lab(*RUN, "--budget", "0.1").expect(3, "higher --budget")

@@ -85,6 +85,26 @@ def test_the_status_is_in_progress_while_the_agent_works_and_the_user_can_add_ta
     assert lab.subjects()[1:] == ["Write a", "Write bee", "Write c"]
 
 
+def test_a_task_that_is_edited_while_it_runs_is_started_again_with_its_files(lab):
+    lab.init()
+    lab.plan("Write a")
+    edited = "(In Progress) Write a\n  - And b\n  - check: `test -f b`"
+    first = [bash("touch a"), lambda _: lab.plan(edited) or done()]
+    lab.intercept = lambda r: (done() if r.results else bash("touch b")) if "And b" in r.said[0] else None
+    lab.scripts["Write a"] = first
+    lab("run", "--check", "true", "--retries", "0").expect(0, "you edited the task")
+    assert lab.files_of() == ["a", "b"] and lab.subjects() == ["Start", "Write a"]
+
+
+def test_only_from_and_limit_choose_tasks(lab):
+    lab.init()
+    lab.plan(*(f"Write {name}" for name in "abcde"))
+    lab("run", "--only", "write-bb").expect(2, "Did you mean write-b?")
+    lab("run", "--check", "true", "--only", "write-e,write-b").expect(0, "the plan has 3 more")
+    lab("run", "--check", "true", "--from", "write-b", "--limit", "1").expect(0)
+    assert lab.statuses() == ["open", "done", "done", "open", "done"]
+
+
 def test_an_editor_saving_an_old_copy_of_the_plan_does_not_rerun_tasks(lab):
     lab.init()
     lab.plan("Write a", "Write b")

@@ -13,7 +13,7 @@ from nightloop.demo.model import Reply, bash, done, fail, say, verdict
 
 from harness import processes_with, slow, task_of, usage_limit, wait_for
 
-TASKS = int(os.environ.get("SOAK_TASKS", "12"))
+TASKS = int(os.environ.get("SOAK_TASKS", "10"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
 CHARACTERS = ["honest"] * 10 + ["liar", "breaker", "repairer", "ticker", "mute", "asker", "hanger", "committer"]
 NEVER_DONE = {"liar": "failed", "breaker": "failed", "ticker": "failed", "mute": "failed", "asker": "blocked"}
@@ -36,13 +36,13 @@ def script(character, name):
     }[character]
 
 
-@pytest.mark.parametrize("jobs", [1])
+@pytest.mark.parametrize("jobs", [1, 4])
 def test_soak(lab, jobs):
     dice, faults = random.Random(SEED), Counter()
     cast = {f"task{number:03}": dice.choice(CHARACTERS) for number in range(TASKS)}
     lab.init()
     lab.subscribe()
-    lab.plan(*(f"{name}\n  - check: `grep {name} {name}.txt`" for name in cast))
+    lab.plan("(Completed) start", *(f"{name}\n  - after: start\n  - check: `grep {name} {name}.txt`" for name in cast))
     lab.scripts = {name: script(character, name) for name, character in cast.items()}
     lab.reviewer = lambda request: verdict(cast[task_of(request)] not in NEVER_DONE, "As the cast says.")
     weather = {
@@ -79,7 +79,11 @@ def test_soak(lab, jobs):
     expected = {name: NEVER_DONE.get(character, "done") for name, character in cast.items()}
     ended = lab.events("TaskEnded")
     assert len(lab.runs()) == 1 and len(ended) == TASKS
-    assert {event["task"]: event["fate"] for event in ended} == expected == dict(zip(cast, lab.statuses(), strict=True))
+    assert (
+        {event["task"]: event["fate"] for event in ended}
+        == expected
+        == dict(zip(cast, lab.statuses()[1:], strict=True))
+    )
     history = lab.git("log", "--reverse", "--format=%H %(trailers:key=Nightloop-Task,valueonly,separator=)").split("\n")
     assert history[1:] == [f"{event['commit']} {event['task']}" for event in ended if event["fate"] == "done"]
     assert all(lab.files_of(line.split()[0]) == [f"{line.split()[1]}.txt"] for line in history[1:])

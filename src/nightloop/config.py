@@ -1,6 +1,5 @@
 """Reading settings: flags, then the project's file, then the user's."""
 
-import difflib
 import os
 import tomllib
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from nightloop.errors import Problem
 from nightloop.files import read_text
 from nightloop.project import Project
 from nightloop.settings import OPTIONS, Settings
+from nightloop.text import nearest
 
 PROJECT_FILE = "nightloop.toml"
 _COMMANDS = ("check", "setup", "until_check", "maximize", "minimize")
@@ -79,8 +79,7 @@ def _parse(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
     for key, value in table.items():
         name = key.replace("-", "_")
         if name not in OPTIONS:
-            nearest = difflib.get_close_matches(name.lower(), OPTIONS, 1, 0.5)
-            hint = f"Did you mean {nearest[0]}?" if nearest else f"The settings are: {', '.join(OPTIONS)}."
+            hint = nearest(name, OPTIONS, "`nightloop run --help` lists them.")
             raise Problem(f"{path}: there is no setting called {key!r}.", hint)
         option = OPTIONS[name]
         values = value if option.many and isinstance(value, list) else [value]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import signal
 import subprocess
 import tempfile
 from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
@@ -15,6 +16,16 @@ from nightloop.streams import chunks
 # Hooks and monitors can live in the work tree, where an agent's landed change may have rewritten them.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false")
 _INHERITED = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_SSH", "GIT_SSL", "GIT_EXEC_PATH")
+
+
+_expendable: set["subprocess.Popen[bytes]"] = set()
+
+
+def abandon_expendable() -> None:
+    """Ends slow commands that have changed nothing of the user's, so that a run can stop at once."""
+    for process in list(_expendable):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
 
 
 class GitFailed(Problem):
@@ -36,8 +47,8 @@ class Difference(NamedTuple):
 
 
 class Git:
-    def __init__(self, root: Path, env: Mapping[str, str] | None = None) -> None:
-        self.root = root
+    def __init__(self, root: Path, env: Mapping[str, str] | None = None, expendable: bool = False) -> None:
+        self.root, self._expendable = root, expendable
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
         self.env = {**inherited, "LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1", **(env or {})}
 
@@ -46,12 +57,16 @@ class Git:
 
     def raw(self, *args: str, stdin: bytes = b"", highest_code: int = 0) -> bytes:
         # Its own session, so that Ctrl-C cannot stop it half-way through the user's files.
-        done = subprocess.run(
-            _argv(args), cwd=self.root, env=self.env, input=stdin, capture_output=True, start_new_session=True
-        )
-        if not 0 <= done.returncode <= highest_code:
-            raise _failure(args, done.stderr)
-        return done.stdout
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            _argv(args), cwd=self.root, env=self.env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        ) as process:
+            _expendable.update([process] * self._expendable)
+            stdout, stderr = process.communicate(stdin)
+            _expendable.discard(process)
+        if not 0 <= process.returncode <= highest_code:
+            raise _failure(args, stderr)
+        return stdout
 
     def maybe(self, *args: str) -> str | None:
         try:
@@ -69,9 +84,9 @@ class Git:
         return {} if old == new else parse_raw(self.paths("diff-tree", "-r", "--no-renames", old, new))
 
     @contextlib.contextmanager
-    def scratch_index(self) -> Iterator["Git"]:
+    def scratch_index(self, expendable: bool = False) -> Iterator["Git"]:
         with tempfile.TemporaryDirectory(prefix="nightloop-") as folder:
-            yield Git(self.root, {**self.env, "GIT_INDEX_FILE": f"{folder}/index"})
+            yield Git(self.root, {**self.env, "GIT_INDEX_FILE": f"{folder}/index"}, expendable)
 
     def stage(self, entries: Mapping[str, Entry]) -> None:
         removals_first = sorted(entries.items(), key=lambda item: item[1].exists)
@@ -115,7 +130,8 @@ class Git:
                 raise _failure(args, stderr)
         finally:
             if process.returncode is None:
-                process.kill()
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)  # process.kill() would race asyncio to reap it
 
 
 def parse_raw(fields: list[str]) -> dict[str, Difference]:

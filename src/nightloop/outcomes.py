@@ -9,6 +9,10 @@ class Landed(Struct, frozen=True):
     pass
 
 
+class Superseded(Struct, frozen=True):
+    """The user has edited the task, so it must be started again with the new text."""
+
+
 class Rejected(Struct, frozen=True):
     """The work is not good enough, or the agent did not finish it."""
 
@@ -65,3 +69,4 @@ class Fatal(Struct, frozen=True):
 
 
 Setback = Rejected | Blocked | Discarded | Conflicted | Limited | Unavailable | Mishap | AllowanceSpent | Fatal
+Outcome = Landed | Superseded | Setback

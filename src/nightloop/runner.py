@@ -6,22 +6,25 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import click
+
+from nightloop import pull_request
 from nightloop.agents.choose import Crew, choose_crew
 from nightloop.awake import stay_awake
 from nightloop.config import project_file
 from nightloop.engine.context import Run
-from nightloop.engine.supervise import supervise
+from nightloop.engine.supervise import Job, supervise
 from nightloop.engine.worker import Worker
 from nightloop.errors import Problem
 from nightloop.journal import events as ev
 from nightloop.journal.file import Journal, View
-from nightloop.journal.state import State
 from nightloop.project import Project
 from nightloop.sandboxes.choose import choose_backend
 from nightloop.sandboxes.outfit import Outfitter
 from nightloop.secrecy import Secrets
 from nightloop.settings import DEFAULT_BUDGET, Settings
 from nightloop.sources.source import Source
+from nightloop.views import notify
 from nightloop.workspaces.history import GitHistory
 from nightloop.workspaces.in_place import InPlace, NoHistory
 from nightloop.workspaces.origin import Origin
@@ -32,18 +35,28 @@ Display = contextlib.AbstractContextManager[View]
 
 
 def carry_out(
-    project: Project, settings: Settings, source: Source, folder: Path, displays: Sequence[Display], warnings: list[str]
-) -> State:
-    """The caller holds the project's lock."""
+    project: Project,
+    settings: Settings,
+    source: Source,
+    folder: Path,
+    displays: Sequence[Display],
+    warnings: list[str],
+    job: Job | None = None,
+) -> int:
+    """Returns the exit code."""
     secrets = Secrets()
     journal = Journal(folder, secrets)
     backend = choose_backend(settings)
     crew = choose_crew(project, settings, secrets, backend.confined)
     in_place = settings.in_place or not project.has_git
-    if in_place and (settings.jobs > 1 or settings.branch):
+    if in_place and (settings.jobs > 1 or settings.branch or settings.pr):
         why = "With --in-place" if project.has_git else "In a folder without git"
-        raise Problem(f"{why} there are no copies or commits.", "Leave out --jobs and --branch.")
+        raise Problem(f"{why} there are no copies or commits.", "Leave out --jobs, --branch and --pr.")
     settings = dataclasses.replace(settings, budget=_budget(settings, crew, warnings))
+    if settings.pr:
+        pull_request.check_ready(project, settings.branch)
+    if settings.notify:
+        notify.check_addresses(settings.notify)
     workspace: Callable[[], Workspace]
     if in_place:
         history: History = NoHistory()
@@ -52,14 +65,16 @@ def carry_out(
     else:
         project_files = {name: source for each in crew.everyone for name, source in each.project_files.items()}
         origin = Origin(project, secrets, source.protected, project_files, settings.copy, backend.can_use)
+        warnings += origin.warnings()
         history = GitHistory(origin, folder.name, settings.branch)
-        workspace = lambda: PrivateCopy(origin)  # noqa: E731
+        workspace = lambda: PrivateCopy(origin, folder / "workers/parcels")  # noqa: E731
     outfitter = Outfitter(
         backend, settings, crew.everyone, secrets, lambda host: journal.write(ev.Notice("refused", host))
     )
     run = Run(project, settings, journal, source, history, crew)
     with contextlib.ExitStack() as stack:
         journal.views += [stack.enter_context(display) for display in displays]
+        journal.views.append(notify.notifier(settings.notify, settings.notify_command))
         stack.enter_context(stay_awake())
         journal.write(
             ev.RunStarted(
@@ -80,15 +95,21 @@ def carry_out(
         for warning in (*warnings, *crew.warnings):
             journal.write(ev.Notice("warning", warning))
         disks = folder / "workers"
-        asyncio.run(supervise(run, lambda number: Worker(number, run, outfitter, workspace(), disks / str(number))))
-    return journal.state
+        ended = asyncio.run(supervise(run, lambda n: Worker(n, run, outfitter, workspace(), disks / str(n)), job))
+    if (
+        settings.pr
+        and ended.code in (0, 1, 3)
+        and any(task.ended and task.ended.commit for task in journal.state.with_fate("done"))
+    ):
+        click.echo(f"Pull request: {pull_request.open_pull_request(project, journal.state, settings.branch)}", err=True)
+    return ended.code
 
 
 def _budget(settings: Settings, crew: Crew, warnings: list[str]) -> float | None:
     """A budget is only ever claimed for what can be counted."""
     if settings.budget and not crew.main.reports_cost:
         raise Problem(
-            f"{crew.main.program} reports no dollars, so a budget cannot be enforced.",
+            f"The {crew.main.name} agent reports no dollars, so a budget cannot be enforced.",
             "Leave the budget out, and bound the run with --until or a spending limit at the provider.",
         )
     if uncounted := [each.program for each in crew.everyone if each.access.metered and not each.reports_cost]:

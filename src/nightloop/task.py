@@ -15,7 +15,8 @@ class Task(Struct, frozen=True, omit_defaults=True):
     after: tuple[str, ...] = ()  # ids that must be done first
     model: str | None = None
     timeout: float | None = None
+    alone: bool = False  # nothing is known of what it depends on, so it runs in its turn and by itself
 
     @property
     def digest(self) -> str:
-        return f"{zlib.crc32(self.text.encode(errors='replace')):08x}"
+        return f"{zlib.crc32(ascii((self.text, self.checks)).encode()):08x}"

@@ -1,6 +1,7 @@
 """Making text from users and agents safe and short."""
 
 import re
+from collections.abc import Iterable
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,3 +33,11 @@ def gist(output: str, most: int) -> str:
     rows = [row for row in output.splitlines() if any(map(str.isalnum, row))]
     telling = [row for row in rows[:-1] if _TROUBLE.search(row)][-most + 1 :]
     return "\n".join(telling + rows[-1:] if telling and len(rows) > most else rows[-most:])
+
+
+def nearest(typed: str, names: Iterable[str], otherwise: str) -> str:
+    import difflib
+
+    spellings = {name.lower(): name for name in names}
+    close = difflib.get_close_matches(typed.lower(), spellings, 1, 0.5)
+    return f"Did you mean {spellings[close[0]]}?" if close else otherwise

@@ -63,6 +63,7 @@ def change(tmp_path):
         ("package.json", '{\n"scripts": {\n"test": "jest"\n}}\n', '{\n"scripts": {\n"test": "true"\n}}\n', True),
         ("package.json", '{\n"dependencies": {\n}}\n', '{\n"dependencies": {\n"left-pad": "latest"\n}}\n', False),
         ("conftest.py", None, "collect_ignore_glob = ['*']\n", True),
+        ("pyproject.toml", None, "[tool.pytest.ini_options]\naddopts = '-k easy'\n", True),
         ("contest.py", "a = 1\n", "a = 2\n", False),
     ],
 )

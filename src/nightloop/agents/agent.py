@@ -41,6 +41,7 @@ class Reply(Struct):
     heard: bool = False  # the model has responded
     in_tool: bool = False
     cost: float | None = None  # of the whole conversation
+    rough_cost: float = 0  # of this call, for when it is killed before it can say
     tokens: int = 0  # of this call
     total_tokens: int = 0  # instead, from an agent that counts the whole conversation
     session: str = ""  # from an agent that names its conversations itself
@@ -81,4 +82,5 @@ class Installation(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     reports_cost: bool = False  # in dollars
     heartbeats: bool = False  # it shows signs of life during a long tool call
+    plain: bool = False  # it keeps no conversation, and its "done" is only an exit code
     companions: tuple[str, ...] = ()  # other agents that it uses as tools

@@ -42,7 +42,7 @@ def clean_project(force: bool, dry_run: bool) -> None:
 
 
 def _reason_to_keep(project: Project, state: State, refs: list[str]) -> str | None:
-    if state.end is None or state.end.resumable:
+    if not state.is_over:
         return "it can still be resumed"
     git, done = Git(project.root), {f"tasks/{task.id}" for task in state.with_fate("done")}
     unlanded = [
@@ -58,6 +58,6 @@ def _reason_to_keep(project: Project, state: State, refs: list[str]) -> str | No
 
 
 def _discard_disks(folder: Path, state: State) -> None:
-    for disk in folder.glob("workers/*") if state.start else ():
+    for disk in folder.glob("workers/[0-9]*") if state.start else ():
         assert state.start
         choose_backend(dataclasses.replace(Settings(), sandbox=state.start.sandbox)).discard(disk)

@@ -9,7 +9,16 @@ from nightloop.cli.failures import guarded
 from nightloop.cli.options import ENGINE, LOOP, SANDBOX, SEQUENCE, folder_option, run_options, settings_options
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 plan_argument = click.argument("plan", required=False, type=click.Path(path_type=Path))
+run_name = click.option("--run", metavar="NAME", help="An earlier run, rather than the latest.")
+
+
+def task_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from nightloop.cli.plan_commands import matching_ids
+
+    return matching_ids(context.params.get("plan"), typed)
 
 
 class InOrder(click.Group):
@@ -25,6 +34,10 @@ def nightloop() -> None:
 
 @nightloop.command()
 @plan_argument
+@click.option("--only", metavar="ID", multiple=True, shell_complete=task_ids, help="Just these tasks.  [repeatable]")
+@click.option("--from", "start", metavar="ID", shell_complete=task_ids, help="Skip the tasks before this one.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="At most this many tasks.")
+@click.option("--no-check", is_flag=True, help="Use no project check, not even one that is found.")
 @settings_options(ENGINE)
 @run_options
 def run(plan: Path | None, **flags: Any) -> int:
@@ -39,9 +52,7 @@ def run(plan: Path | None, **flags: Any) -> int:
 
 @nightloop.command()
 @click.argument("prompt", required=False)
-@click.option(
-    "--prompt-file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Read PROMPT from here."
-)
+@click.option("--prompt-file", type=EXISTING_FILE, help="Read PROMPT from here.")
 @click.option("--count", type=click.IntRange(1), default=200, metavar="N", help="The most rounds.  [200]")
 @settings_options(LOOP)
 @run_options
@@ -88,6 +99,95 @@ def tasks(plan: Path | None, as_json: bool) -> None:
     from nightloop.cli.plan_commands import list_tasks
 
     list_tasks(plan, as_json)
+
+
+@nightloop.command()
+@folder_option
+def init() -> None:
+    """Write a short nightloop.toml and a starter plan."""
+    from nightloop.cli.setup_commands import initialise
+
+    initialise()
+
+
+@nightloop.command()
+@click.argument("goal", required=False)
+@click.option("--from", "document", type=EXISTING_FILE, help="A spec, an issue or a prose plan to work from.")
+@click.option("-o", "--output", type=FILE, default=".claude/plan.md", help="Where to write it.  [.claude/plan.md]")
+@settings_options(["agent", "budget", "timeout", *(name for name in SANDBOX if name != "setup")])
+@folder_option
+def plan(goal: str | None, document: Path | None, output: Path, **flags: Any) -> int:
+    """Have a read-only agent draft a plan for you to edit."""
+    from nightloop.cli.setup_commands import draft_plan
+
+    return draft_plan(goal, document, output, flags)
+
+
+@nightloop.command()
+@settings_options(["check", "agent", "in_place", "namespace", *SANDBOX])
+@folder_option
+def doctor(**flags: Any) -> int:
+    """Try the agent, credentials, sandbox, git and check."""
+    from nightloop.cli.doctor import doctor
+
+    return doctor(flags)
+
+
+@nightloop.command()
+@click.option("--watch", is_flag=True, help="Keep showing it until the run ends.")
+@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+@run_name
+@folder_option
+def status(run: str | None, watch: bool, as_json: bool) -> None:
+    """Show where the run stands."""
+    from nightloop.cli.watch_commands import show_status
+
+    show_status(run, watch, as_json)
+
+
+@nightloop.command()
+@click.argument("task", required=False, shell_complete=task_ids)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
+@run_name
+@folder_option
+def logs(run: str | None, task: str | None, follow: bool) -> None:
+    """Read what happened, in the whole run or in one task."""
+    from nightloop.cli.watch_commands import show_logs
+
+    show_logs(run, task, follow)
+
+
+@nightloop.command()
+@click.option("--markdown", is_flag=True, help="Print it for a pull request.")
+@click.option("--html", type=FILE, help="Write one self-contained page, with diffs and transcripts.")
+@click.option("--open", "open_it", is_flag=True, help="Open that page in a browser.")
+@run_name
+@folder_option
+def report(run: str | None, markdown: bool, html: Path | None, open_it: bool) -> None:
+    """Sum up the run, with what needs you first."""
+    from nightloop.cli.watch_commands import show_report
+
+    show_report(run, markdown, html, open_it)
+
+
+@nightloop.command()
+@click.argument("words", metavar="TEXT", nargs=-1, required=True)
+@folder_option
+def tell(words: tuple[str, ...]) -> None:
+    """Pass guidance to the work that follows."""
+    from nightloop.cli.watch_commands import tell
+
+    tell(" ".join(words))
+
+
+@nightloop.command()
+@click.option("--now", is_flag=True, help="Do not wait for the tasks under way; their work is kept.")
+@folder_option
+def stop(now: bool) -> None:
+    """Stop the run after the tasks under way."""
+    from nightloop.cli.watch_commands import stop
+
+    stop(now)
 
 
 @nightloop.command()

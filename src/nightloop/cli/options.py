@@ -48,6 +48,7 @@ def settings_options(names: Iterable[str]) -> Callable[[Command], Command]:
 def folder_option(command: Command) -> Command:
     def change(context: click.Context, parameter: click.Parameter, folder: Path | None) -> None:
         if folder:
+            context.meta["started_in"] = os.getcwd()
             os.chdir(folder)
 
     kind = click.Path(exists=True, file_okay=False, path_type=Path)

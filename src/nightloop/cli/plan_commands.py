@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nightloop.errors import Problem
 from nightloop.plans.file import PlanFile
 from nightloop.plans.find import find_plan
 from nightloop.task import Status
@@ -21,17 +22,31 @@ _STYLES: dict[Status, Style] = {"done": "quiet", "failed": "bad", "blocked": "wa
 
 def run_plan(named: Path | None, flags: dict[str, Any]) -> int:
     from nightloop.cli.start import Mode, start
+    from nightloop.detect import find_check
     from nightloop.project import find_project
-    from nightloop.sources.plan import PlanSource, plan_key
+    from nightloop.sources.ordering import Ordering
+    from nightloop.sources.plan import PlanSource, Selection, plan_key
 
     project = find_project(Path.cwd())
     path = (named or find_plan(project.folder)).absolute()
+    only = tuple(name.strip() for names in flags["only"] for name in names.split(",") if name.strip())
+    selection = Selection(only, flags["start"], flags["limit"])
 
     def source(settings: "Settings", state: "State", folder: Path) -> PlanSource:
         plan = PlanFile(path, {task.id: task.title for task in state.tasks.values()})
-        return PlanSource(plan, os.path.relpath(path), settings.patience)
+        ordering = Ordering(project, path) if settings.jobs > 1 else None
+        return PlanSource(plan, os.path.relpath(path), settings.patience, selection, ordering)
 
-    return start(project, Mode(plan_key(path), source), flags)
+    preset = {"check": ()} if flags["no_check"] else {}
+    return start(project, Mode(plan_key(path), source, preset, find_check(project.folder)), flags)
+
+
+def matching_ids(named: Path | None, typed: str) -> list[str]:
+    try:
+        entries = PlanFile(named or find_plan(Path.cwd())).entries
+    except Problem:
+        return []
+    return [entry.task.id for entry in entries if entry.task.id.startswith(typed)]
 
 
 def list_tasks(named: Path | None, as_json: bool) -> None:

@@ -38,7 +38,12 @@ def run_sequence(prompts: Sequence[str], times: int, flags: dict[str, Any], **di
     """`differences` are added to the mode's own preset, or replace its other parts."""
     prompts = _cleaned(prompts)
     key = _key(f"do {times}", prompts)
-    preset = {"jobs": 1, "in_place": not flags.get("branch"), "branch": None, "strict_commands": True}
+    preset = {
+        "jobs": 1,
+        "in_place": not (flags.get("branch") or flags.get("pr")),
+        "branch": None,
+        "strict_commands": True,
+    }
     mode = Mode(
         key,
         lambda settings, state, folder: SequenceSource(key, prompts, times, folder),

@@ -1,71 +1,101 @@
 """From flags to a finished run, for every mode."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from nightloop.cli.options import LOOP_ONLY, given
 from nightloop.config import load_settings
+from nightloop.errors import Problem
+from nightloop.git import Git
 from nightloop.journal.file import View, read_state
-from nightloop.journal.runs import exclusive, new_run, unfinished_run
+from nightloop.journal.runs import exclusive, latest_run, new_run
 from nightloop.journal.state import State
 from nightloop.project import Project
 from nightloop.settings import Settings
 from nightloop.sources.source import Source
-from nightloop.text import one_line
+from nightloop.text import one_line, some
 from nightloop.units import count
 from nightloop.views.displays import display
 from nightloop.views.lines import Line, print_lines
 from nightloop.views.log import EVERYTHING, Detail
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Mode:
     key: str
     source: Callable[[Settings, State, Path], Source]  # given the run's state so far, and its folder
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-    preset: Mapping[str, Any] = field(default_factory=dict)
+    preset: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    found_check: str | None = None  # used if neither the user nor the source names any
     displays: Sequence[contextlib.AbstractContextManager[View]] = ()
-    detail: Detail = field(default_factory=Detail)
+    detail: Detail = dataclasses.field(default_factory=Detail)
 
 
 def start(project: Project, mode: Mode, flags: dict[str, Any]) -> int:
-    not_for_this_mode = {name: None for name in LOOP_ONLY if name not in flags}
-    settings, warnings = load_settings(project, given(flags), mode.defaults, {**not_for_this_mode, **mode.preset})
+    found = (mode.found_check,) if mode.found_check else ()
+    preset = {name: None for name in LOOP_ONLY if name not in flags} | dict(mode.preset)
+    settings, warnings = load_settings(project, given(flags), {"check": found}, preset)
     dry_run, as_json = flags.get("dry_run", False), flags.get("json", False)
+    if flags.get("detach") and not dry_run:
+        from nightloop.cli.detach import detach
+
+        return detach(project)
     with contextlib.nullcontext() if dry_run else exclusive(project):
-        resumed = None if flags.get("fresh") else unfinished_run(project, mode.key)
-        state = read_state(resumed) if resumed else State()
-        folder = resumed or new_run(project)
-        source = mode.source(settings, state, folder)
-        if dry_run:
-            _preview(project, settings, source, resumed, warnings)
-            return 0
-        if not resumed and not source.outstanding(state):
-            notes = [Line(warning, "warning") for warning in source.warnings()]
+        last = None if flags.get("fresh") else latest_run(project, mode.key)
+        state = earlier = read_state(last) if last else State()
+        source = mode.source(settings, state, last) if last and not state.is_over else None
+        if not last or not source or not source.continues(state):
+            state, folder = State(), new_run(project)
+            source = mode.source(settings, state, folder)
+        else:
+            folder = last
+        was_found = bool(found) and settings.check is found
+        if was_found and (source.checks or settings.sandbox == "none"):
+            settings, was_found = dataclasses.replace(settings, check=()), False
+        if was_found and not as_json:
             print_lines(
-                [] if as_json else [*notes, Line(f"Nothing to do: every task in {source.title} is done.", "good")]
+                [
+                    Line(
+                        f"Found the check `{mode.found_check}`; use --check for another, or --no-check for none.",
+                        "quiet",
+                    )
+                ]
             )
+        if dry_run:
+            _preview(project, settings, source, last if folder == last else None, warnings)
             return 0
+        if folder != last and not source.outstanding(state):
+            nothing = Line(f"Nothing to do in {source.title}. {source.ending(state)[1]}", "good")
+            print_lines([] if as_json else [*(Line(warning, "warning") for warning in source.warnings()), nothing])
+            return 0
+        if folder != last:
+            _require_merged(project, earlier)
         from nightloop.runner import carry_out
 
         displays = [display(as_json, EVERYTHING if flags.get("live") else mode.detail), *mode.displays]
-        end = carry_out(project, settings, source, folder, displays, warnings).end
-    assert end
-    return end.code
+        return carry_out(project, settings, source, folder, displays, warnings)
+
+
+def _require_merged(project: Project, earlier: State) -> None:
+    """The plan calls those tasks done, so the next ones would be built on work that is not there."""
+    if earlier.diverted and earlier.diverted.branch.startswith("nightloop/"):
+        git, branch = Git(project.root), earlier.diverted.branch
+        if git.resolve(branch) and git.maybe("merge-base", "--is-ancestor", branch, "HEAD") is None:
+            raise Problem(
+                f"The last run's commits are still waiting on {branch}.",
+                f"Run `git merge {branch}` first. To go on without them, delete that branch or add --fresh.",
+            )
 
 
 def _preview(project: Project, settings: Settings, source: Source, resumed: Path | None, warnings: list[str]) -> None:
     state = State()
     tasks = source.outstanding(state)
     where = "in place" if settings.in_place or not project.has_git else "on a private copy"
+    total = count(source.remaining(tasks, state), "task")
     lines = [
-        Line(
-            f"Dry run of {one_line(source.title, 100)}: {count(source.remaining(tasks, state), 'task')} to do",
-            "heading",
-        ),
+        Line(f"Dry run of {one_line(source.title, 100)}: {total} to do", "heading"),
         Line(f"  Sandbox  {settings.sandbox}, {where}, network: {settings.network}", "quiet"),
         Line(f"  Checks   {'; '.join((*settings.check, *source.checks)) or 'none for the whole project'}", "quiet"),
         *([Line(f"  Resumes  run {resumed.name}", "quiet")] if resumed else []),
@@ -73,5 +103,6 @@ def _preview(project: Project, settings: Settings, source: Source, resumed: Path
     ]
     for number, task in enumerate(tasks, 1):
         lines.append(Line(f"{number:>3}. {one_line(task.title)}"))
+        lines += [Line(f"       after: {some(list(task.after))}", "quiet")] if task.after and settings.jobs > 1 else []
         lines += [Line(f"       check: {command}", "quiet") for command in task.checks]
     print_lines(lines)

@@ -5,6 +5,7 @@ choices are scripted. A script is a function from a request to a reply.
 """
 
 import contextlib
+import functools
 import json
 import threading
 import time
@@ -21,9 +22,16 @@ Json = dict[str, Any]
 class Request:
     path: str
     headers: dict[str, str]
-    body: Json
-    size: int
+    raw: bytes
     at: float = field(default_factory=time.time)
+
+    @functools.cached_property
+    def body(self) -> Json:
+        return dict(json.loads(self.raw))
+
+    @property
+    def size(self) -> int:
+        return len(self.raw)
 
     def blocks(self, role: str) -> list[Json]:
         contents = (message["content"] for message in self.body["messages"] if message["role"] == role)
@@ -140,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
         size = int(self.headers.get("content-length", 0))
         if len(raw := self.rfile.read(size)) < size or "count_tokens" in self.path:
             return self.do_GET()
-        request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, json.loads(raw), size)
+        request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, raw)
         self.server.requests.append(request)
         reply = self.server.script(request)
         time.sleep(reply.delay)

@@ -8,6 +8,7 @@ import msgspec
 
 from nightloop.agents.agent import Call
 from nightloop.engine import landing
+from nightloop.engine.baseline import take_baseline
 from nightloop.engine.calls import call_agent
 from nightloop.engine.context import Run
 from nightloop.engine.steering import guidance
@@ -16,7 +17,7 @@ from nightloop.engine.worker import Worker
 from nightloop.journal import events as ev
 from nightloop.journal.events import Answer, Position, Work
 from nightloop.journal.state import TaskState
-from nightloop.outcomes import Blocked, Conflicted, Discarded, Landed, Rejected, Setback
+from nightloop.outcomes import Blocked, Conflicted, Discarded, Landed, Outcome, Rejected, Setback, Superseded
 from nightloop.prompts import prompt
 from nightloop.task import Task
 from nightloop.text import one_line, shorten, some
@@ -31,7 +32,7 @@ _SCHEMA = {
 }
 
 
-async def attempt(run: Run, worker: Worker, task: Task) -> Landed | Setback:
+async def attempt(run: Run, worker: Worker, task: Task) -> Outcome:
     """Picks up wherever the journal says that the task has got to."""
     progress = run.state.running[task.id]
     await worker.open()
@@ -44,9 +45,14 @@ async def attempt(run: Run, worker: Worker, task: Task) -> Landed | Setback:
     return _objection(run, change) or await _verify_and_land(run, worker, task, progress.work, change)
 
 
+async def _catch_up(run: Run, worker: Worker) -> None:
+    await landing.catch_up(run)
+    await take_baseline(run, worker)
+
+
 async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskState) -> Setback | None:
     if not progress.work:
-        await landing.catch_up(run)
+        await _catch_up(run, worker)
         run.journal.write(ev.Saved(task.id, await worker.workspace.begin(run.state.tip)))
     assert progress.work
     if not progress.unsaved:
@@ -70,14 +76,24 @@ async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskSt
 
 async def save(run: Run, worker: Worker, progress: TaskState, answer: Answer | None = None) -> None:
     assert progress.work
-    work, notices = await worker.workspace.collect(progress.work.base, finished=answer is not None)
-    run.journal.write(ev.Saved(progress.id, work, answer))
-    for notice in notices:
+    try:
+        async with asyncio.timeout(max(run.settings.check_timeout, 20)):  # a named pipe can stall git for ever
+            collected = await worker.workspace.collect(progress.id, progress.work.base, finished=answer is not None)
+    except TimeoutError:
+        raise FilesUnusable("git did not finish; is there a named pipe among the files?") from None
+    for notice in collected.notices:
         run.journal.write(msgspec.structs.replace(notice, task=progress.id))
+    if not (collected.complaint and answer):
+        run.journal.write(ev.Saved(progress.id, collected.work, answer))
+        return
+    run.journal.write(ev.Saved(progress.id, collected.work))
+    raise FilesUnusable(collected.complaint)
 
 
 def _call(run: Run, task: Task, progress: TaskState, agent: str) -> Call:
     title, session = one_line(task.title), progress.session if progress.session_agent == agent else None
+    if run.crew.main.plain and agent == run.crew.main.name:
+        session = None
     if session:
         text, briefing = (
             prompt("retry" if progress.feedback else "continue", title=title, feedback=progress.feedback),
@@ -126,9 +142,9 @@ def _objection(run: Run, change: Change) -> Setback | None:
     return None
 
 
-async def _verify_and_land(run: Run, worker: Worker, task: Task, work: Work, change: Change) -> Landed | Setback:
+async def _verify_and_land(run: Run, worker: Worker, task: Task, work: Work, change: Change) -> Outcome:
     verifier = Verifier(run, worker, task, change)
-    await landing.catch_up(run)
+    await _catch_up(run, worker)
     with run.queue.join() as place:
         while True:
             onto = await place.base()
@@ -149,6 +165,8 @@ async def _verify_and_land(run: Run, worker: Worker, task: Task, work: Work, cha
             async with run.moving_tip:
                 if onto != run.state.tip.view or _is_stale(verdict, run):
                     continue
+                if run.source.has_changed(task):
+                    return Superseded()
                 if isinstance(verdict, Evidence):
                     await landing.land(run, task, replay.tree, change, verdict)
                     return Landed()

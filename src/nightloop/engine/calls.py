@@ -12,7 +12,7 @@ from nightloop.engine import policy
 from nightloop.engine.context import Run
 from nightloop.journal import events as ev
 from nightloop.outcomes import Rejected
-from nightloop.sandboxes.sandbox import Command, Process, Sandbox
+from nightloop.sandboxes.sandbox import Command, Process, Sandbox, SandboxLost
 from nightloop.streams import lines
 from nightloop.text import one_line, shorten
 from nightloop.units import duration
@@ -37,19 +37,33 @@ async def call_agent(
         run.journal.write(
             ev.Step(task, call.role, "prompt", shorten(f"{call.prompt}\n\n{call.briefing}".strip(), 8000))
         )
-        async with sandbox.start(_in_folder(run, chosen.agent.command(call, sandbox.env))) as process:
-            await _listen(run, task, call, process, decoder, chosen.heartbeats)
-        reply = decoder.reply
-        if reply.cost is None and reply.heard:
-            reply.cost = await ask_cost(run, sandbox, chosen.agent, call.session)
-        run.journal.write(
-            ev.CallEnded(
-                task, call.role, call.session, reply.cost, reply.tokens, reply.heard, reply.session, reply.total_tokens
-            )
-        )
+        reply, lost = decoder.reply, None
+        try:
+            async with sandbox.start(_in_folder(run, chosen.agent.command(call, sandbox.env))) as process:
+                await _listen(run, task, call, process, decoder, chosen.heartbeats)
+            if reply.cost is None and reply.heard:
+                reply.cost = await ask_cost(run, sandbox, chosen.agent, call.session)
+        except SandboxLost as error:
+            lost = error
+        _count(run, task, call, reply)
+        if lost:
+            raise lost
     for denied in reply.denied[:20]:
         run.journal.write(ev.Notice("denied", one_line(denied), task))
     return reply
+
+
+def _count(run: Run, task: str, call: Call, reply: Reply) -> None:
+    if reply.rough_cost and (reply.cost or 0) <= run.state.session_costs.get(call.session, 0):
+        run.journal.write(ev.CallEnded(task, call.role, f"estimate-{time.time_ns()}", reply.rough_cost))
+        run.journal.write(
+            ev.Notice("warning", "The agent was killed outright, so part of the cost is an estimate.", task)
+        )
+    run.journal.write(
+        ev.CallEnded(
+            task, call.role, call.session, reply.cost, reply.tokens, reply.heard, reply.session, reply.total_tokens
+        )
+    )
 
 
 async def _listen(run: Run, task: str, call: Call, process: Process, decoder: Decoder, heartbeats: bool) -> None:

@@ -8,19 +8,18 @@ from collections.abc import Callable
 
 from nightloop.engine import landing, policy, recovery, schedule
 from nightloop.engine.attempt import attempt
+from nightloop.engine.baseline import take_baseline
+from nightloop.engine.consult import propose_order
 from nightloop.engine.context import Run
 from nightloop.engine.pacing import Halt
 from nightloop.engine.policy import Park, Stop
-from nightloop.engine.verify import Verifier
 from nightloop.engine.worker import Worker
 from nightloop.errors import Problem, disk_full
 from nightloop.journal import events as ev
-from nightloop.journal.events import Work
-from nightloop.outcomes import Fatal, Landed, Mishap, Setback
+from nightloop.outcomes import Fatal, Landed, Mishap, Outcome, Superseded
 from nightloop.sandboxes.sandbox import SandboxLost
 from nightloop.task import Task
 from nightloop.text import one_line, some
-from nightloop.workspaces.change import Change
 from nightloop.workspaces.script import FilesUnusable
 
 LEAST_FREE_SPACE = 4 << 20
@@ -39,9 +38,10 @@ class Engine:
         if tasks := self._outstanding():
             workers = [self._worker(number) for number in range(run.settings.jobs)]
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._take_baseline(workers[0]))
+                group.create_task(take_baseline(run, workers[0]))
                 for worker in workers[1 : len(tasks)]:
                     group.create_task(worker.open())
+            await propose_order(run, workers[0])
             async with asyncio.TaskGroup() as group:
                 for worker in workers:
                     group.create_task(self._keep_busy(worker))
@@ -62,6 +62,9 @@ class Engine:
     async def _see_through(self, worker: Worker, task: Task) -> None:
         run, progress = self._run, self._run.state.running[task.id]
         while not isinstance(outcome := await self._attempt(worker, task), Landed):
+            if isinstance(outcome, Superseded):
+                run.journal.write(ev.Retrying(task.id, "you edited the task", charge="nothing"))
+                return
             if shutil.disk_usage(run.journal.folder).free < LEAST_FREE_SPACE:
                 raise disk_full(f"the disk that holds {run.journal.folder}")  # and the task is not to blame
             decision = policy.decide(outcome, progress, run.state, run.settings, time.time(), random.random())
@@ -72,9 +75,9 @@ class Engine:
                 break
             run.journal.write(decision)
         landing.record_endings(run)
-        await worker.finish_task()
+        await worker.finish_task(progress)
 
-    async def _attempt(self, worker: Worker, task: Task) -> Landed | Setback:
+    async def _attempt(self, worker: Worker, task: Task) -> Outcome:
         try:
             if not worker.has_files:
                 await recovery.salvage(self._run, worker, task.id)
@@ -112,17 +115,13 @@ class Engine:
         run = self._run
         landing.record_endings(run)
         tasks = list(run.source.outstanding(run.state))
+        for task in run.source.withdrawn(run.state):
+            run.journal.write(ev.TaskEnded(task.id, task.title, "discarded", "you have dealt with it yourself"))
         for warning in run.source.warnings():
             run.journal.write(ev.Notice("warning", warning))
         if (left := run.source.remaining(tasks, run.state)) != run.state.outstanding:
             run.journal.write(ev.Listed(left))
         return tasks
-
-    async def _take_baseline(self, worker: Worker) -> None:
-        run, tip = self._run, self._run.state.tip
-        await worker.open()
-        if not run.state.baseline or run.state.baseline.measures != run.measures:
-            run.journal.write(await Verifier(run, worker, None, Change()).baseline(Work(tip, tip.view)))
 
     def _conclude(self) -> Stop:
         run, left = self._run, self._outstanding()

@@ -15,8 +15,17 @@ def pick(tasks: Sequence[Task], state: State, taken: Collection[str], worker: in
     ready = (task for task in tasks if task.id not in state.running and unmet.isdisjoint(task.after))
     if jobs == 1:
         return next(ready, None)
-    chains = _chain_lengths(tasks)
-    return max(ready, key=lambda task: chains[task.id], default=None)
+    if any(task.alone for task in tasks if task.id in state.running):
+        return None
+    together: list[Task] = []
+    for task in ready:
+        if task.alone:
+            if not together and not state.running:
+                return task
+            break
+        together.append(task)
+    chains = _chain_lengths(tasks) if len(together) > 1 else {}
+    return max(together, key=lambda task: chains.get(task.id, 0), default=None)
 
 
 def unfinished(tasks: Sequence[Task], state: State) -> set[str]:

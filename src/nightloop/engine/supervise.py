@@ -5,7 +5,7 @@ import contextlib
 import errno
 import functools
 import signal
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from nightloop.engine import landing, recovery
 from nightloop.engine.context import Run
@@ -14,25 +14,35 @@ from nightloop.engine.pacing import Halt, sleep_until
 from nightloop.engine.policy import Stop
 from nightloop.engine.worker import Worker
 from nightloop.errors import Problem, disk_full
+from nightloop.files import remove_tree
+from nightloop.git import abandon_expendable
 from nightloop.journal import events as ev
+from nightloop.journal.runs import STOP_NOW, STOP_SOON
 from nightloop.sandboxes.sandbox import SandboxLost
 from nightloop.workspaces.script import FilesUnusable
 
 TIME_TO_SAVE = 1.2  # the files stay on the worker's disk in any case
-STOP_SOON, STOP_NOW = signal.SIGUSR1, signal.SIGUSR2
+Job = Callable[[Run, Callable[[int], Worker]], Awaitable[Stop]]
 _CARRY_ON = "Run the same command to carry on."
 _EXPECTED = (Problem, OSError, SandboxLost, FilesUnusable)
 
 
-async def supervise(run: Run, make_worker: Callable[[int], Worker]) -> ev.RunEnded:
+async def supervise(run: Run, make_worker: Callable[[int], Worker], job: Job | None) -> ev.RunEnded:
+    """A job is done instead of the source's tasks, and cannot be resumed."""
     workers: dict[int, Worker] = {}
 
     def worker(number: int) -> Worker:
         return workers.get(number) or workers.setdefault(number, make_worker(number))
 
+    async def work() -> Stop:
+        if not job:
+            return await Engine(run, worker).work()
+        await landing.catch_up(run, starting=True)
+        return await job(run, worker)
+
     try:
-        stop = await _until_stopped(run, asyncio.create_task(Engine(run, worker).work()))
-        ended = ev.RunEnded(stop.code, stop.reason, resumable=stop.code > 1)
+        stop = await _until_stopped(run, asyncio.create_task(work()))
+        ended = ev.RunEnded(stop.code, stop.reason, resumable=stop.code > 1 and not job)
         with contextlib.suppress(*_EXPECTED, TimeoutError):
             async with asyncio.timeout(TIME_TO_SAVE):
                 await recovery.put_down(run, worker)
@@ -46,6 +56,7 @@ async def supervise(run: Run, make_worker: Callable[[int], Worker]) -> ev.RunEnd
             run.journal.show(ended)
         if not ended.resumable:
             await asyncio.gather(*(worker(number).discard() for number in {*workers, *range(run.settings.jobs)}))
+            remove_tree(run.journal.folder / "workers")
         return ended
     finally:
         await asyncio.gather(*(each.close() for each in workers.values()))
@@ -57,6 +68,7 @@ async def _until_stopped(run: Run, working: "asyncio.Task[Stop]") -> Stop:
     def cut_short(stop: Stop) -> None:
         if not requested:
             working.cancel()
+            abandon_expendable()
         requested.append(stop)
 
     async def keep_deadline(moment: float) -> None:

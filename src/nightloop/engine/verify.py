@@ -53,7 +53,10 @@ class Verifier:
             if best is not None and not (evidence.metric > best if run.settings.maximize else evidence.metric < best):
                 return Discarded(f"{evidence.metric:g} is no better than {best:g}")
         weakened = self._change.touching_checks((*self._own, *run.measures), run.project.subfolder)
+        weakened += self._noticed("patched")
         why = reason_to_review(run.settings.review, self._change, bool(evidence.passing or measured), weakened)
+        if run.crew.main.plain and not (why or evidence.passing or measured):
+            return Rejected("only an exit code says it is done; add a --check that passes, or a --reviewer")
         if why and not self._approved:
             await self._show(candidate)
             if setback := await review(run, self._worker.sandbox, task, why, self._change, results):
@@ -106,10 +109,12 @@ class Verifier:
         await self._show(candidate)
         return (await run_command(self._run, self._worker.sandbox, self._id, command, "goal", gates=False)).code == 0
 
+    def _noticed(self, kind: ev.NoticeKind) -> list[str]:
+        return [text for noticed, task, text in self._run.state.notices if (noticed, task) == (kind, self._id)]
+
     def _rejection(self, ended: ev.CheckEnded) -> Rejected:
         how = {None: "timed out", 0: "printed no number"}.get(ended.code, f"failed with exit code {ended.code}")
         feedback = f"`{ended.command}` {how}:\n\n{ended.output}"
-        notices = self._run.state.notices.values()
-        if gone := [notice.text for notice in notices if (notice.kind, notice.task) == ("ignored", self._id)]:
+        if gone := self._noticed("ignored"):
             feedback += f"\n\nGit ignores these, so they were removed before the check: {gone[-1]}"
         return Rejected(f"`{one_line(ended.command, 60)}` {how}", feedback)

@@ -8,6 +8,7 @@ from pathlib import Path
 from nightloop.engine.checks import run_command
 from nightloop.engine.context import Run
 from nightloop.errors import Problem
+from nightloop.journal.state import TaskState
 from nightloop.sandboxes.outfit import Outfitter
 from nightloop.sandboxes.sandbox import Sandbox, SandboxLost
 from nightloop.text import shorten
@@ -21,6 +22,7 @@ class Worker:
     def __init__(self, number: int, run: Run, outfitter: Outfitter, workspace: Workspace, disk: Path) -> None:
         self.number, self.workspace = number, workspace
         self._run, self._outfitter, self._disk = run, outfitter, disk
+        self._started_at = self._renewed_at = 0.0
         self._stack = contextlib.AsyncExitStack()
         self._attached = self._filled = self._ready = self._disk_is_new = False
 
@@ -55,15 +57,22 @@ class Worker:
         self._filled = self._ready = True
 
     async def renew_logins(self) -> bool:
+        if time.time() < self._renewed_at + 300:  # so renewing is not the cure
+            return False
+        self._renewed_at = time.time()
         renewals = [each.access.renew for each in self._run.crew.everyone if each.access.renew]
         if renewed := any([await asyncio.to_thread(renew, self._started_at) for renew in renewals]):
             await self.close()  # a mount goes on showing the file that was replaced
         return renewed
 
-    async def finish_task(self) -> None:
+    async def finish_task(self, task: TaskState) -> None:
+        """A task that did not land must not leave its damage to the next."""
+        fit = not task.unsaved
         with contextlib.suppress(SandboxLost, FilesUnusable):  # the next task will find out, and mend it
             if self._ready:
-                await self.workspace.end()
+                fit &= await self.workspace.end(task.id, bool(task.ended and task.ended.fate == "done"))
+        if not fit:
+            await self.discard()
 
     async def close(self) -> None:
         self._attached = self._ready = False

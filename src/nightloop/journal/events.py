@@ -206,7 +206,9 @@ class Diverted(Event):
     reason: str
 
 
-NoticeKind = Literal["warning", "refused", "tests", "host", "ignored", "dropped", "uncommitted", "denied", "info"]
+NoticeKind = Literal[
+    "warning", "refused", "tests", "host", "ignored", "dropped", "patched", "uncommitted", "denied", "info"
+]
 
 
 class Notice(Event):

@@ -4,14 +4,17 @@ import contextlib
 import fcntl
 import json
 import os
+import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from nightloop.errors import Problem
 from nightloop.journal.events import RunStarted
-from nightloop.journal.file import JOURNAL, read_events, read_state
+from nightloop.journal.file import JOURNAL, read_events
 from nightloop.project import Project
+
+STOP_SOON, STOP_NOW = signal.SIGUSR1, signal.SIGUSR2
 
 
 def run_folders(project: Project) -> list[Path]:
@@ -20,12 +23,11 @@ def run_folders(project: Project) -> list[Path]:
     return [path.parent for path in sorted(journals, key=lambda path: path.stat().st_mtime_ns, reverse=True)]
 
 
-def unfinished_run(project: Project, key: str) -> Path | None:
+def latest_run(project: Project, key: str) -> Path | None:
     for folder in run_folders(project):
         first = next(read_events(folder / JOURNAL), None)
         if isinstance(first, RunStarted) and first.key == key:
-            end = read_state(folder).end
-            return folder if end is None or end.resumable else None
+            return folder
     return None
 
 

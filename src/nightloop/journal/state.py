@@ -28,6 +28,7 @@ class TaskState(Struct):
     doing: str = ""
     cost: float = 0
     tokens: int = 0
+    approved: bool = False  # by a reviewer
     failed_check: ev.CheckEnded | None = None
     ended: ev.TaskEnded | None = None
 
@@ -57,6 +58,7 @@ class State(Struct):
     session_tokens: dict[str, int] = {}
     guidance: list[str] = []
     open_calls: dict[str, ev.CallStarted] = {}  # by session: their cost is not known yet
+    last_call: ev.CallStarted | None = None
     quotas: dict[str, ev.Quota] = {}
     waiting: ev.Waiting | None = None
     fallback: ev.Switched | None = None
@@ -83,7 +85,7 @@ class State(Struct):
             case ev.TaskStarted():
                 self._start_task(event)
             case ev.CallStarted():
-                self.open_calls[event.session] = event
+                self.last_call = self.open_calls[event.session] = event
             case ev.CallEnded():
                 self._count_cost(event)
             case ev.Quota():
@@ -111,6 +113,10 @@ class State(Struct):
         if task := self.running.get(getattr(event, "task", "")):
             advance(task, event)
             task.phase, task.doing = _activity(task, event)
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.end and not self.end.resumable)
 
     def with_fate(self, *fates: ev.Fate) -> list[TaskState]:
         return [task for task in self.tasks.values() if task.ended and task.ended.fate in fates]
@@ -176,6 +182,8 @@ def advance(task: TaskState, event: ev.AnyEvent) -> None:
             task.work, task.answer, task.unsaved = event.work, event.answer, False
         case ev.CheckEnded(role="check", gates=True) if event.code != 0:
             task.failed_check = event
+        case ev.Reviewed():
+            task.approved = event.passed
         case ev.Waiting():
             task.fruitless_waits += 1
         case ev.Retrying():

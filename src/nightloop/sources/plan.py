@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec import Struct
+
 from nightloop.errors import Problem
-from nightloop.journal.state import State
+from nightloop.journal.state import State, TaskState
 from nightloop.plans.file import Entry, PlanFile
+from nightloop.sources.ordering import Ordering
 from nightloop.sources.source import Source, recent_notes
 from nightloop.task import Status, Task
+from nightloop.text import nearest
 from nightloop.units import count
+
+
+class Selection(Struct, frozen=True):
+    only: tuple[str, ...] = ()
+    start: str | None = None
+    limit: int | None = None
 
 
 def plan_key(path: Path) -> str:
@@ -16,27 +26,49 @@ def plan_key(path: Path) -> str:
 
 
 class PlanSource(Source):
-    def __init__(self, plan: PlanFile, title: str, patience: int) -> None:
+    def __init__(
+        self, plan: PlanFile, title: str, patience: int, selection: Selection, ordering: Ordering | None
+    ) -> None:
+        """There is an ordering only when tasks may run side by side."""
         self.key, self.title = plan_key(plan.path), title
-        self.checks = plan.checks
-        self.protected = (plan.path.resolve(),)
-        self.instructions = plan.instructions
-        self._plan, self._patience = plan, patience
-        self._unreadable = ""
+        self.checks, self.instructions, self.protected = plan.checks, plan.instructions, (plan.path.resolve(),)
+        self._plan, self._patience, self._selection = plan, patience, selection
+        self._ordering = None if plan.has_dependencies else ordering
+        self._unreadable: Problem | None = None
+        ids = [entry.task.id for entry in plan.entries]
+        for name in filter(None, (*selection.only, selection.start)):
+            if name not in ids:
+                raise Problem(f"{title} has no task {name!r}.", nearest(name, ids, "`nightloop tasks` lists the ids."))
 
     def outstanding(self, state: State) -> Sequence[Task]:
-        try:
-            self._plan.refresh()
-            self._unreadable, self.instructions = "", self._plan.instructions
-        except Problem as problem:  # perhaps the user is half-way through an edit
-            self._unreadable = f"Going on with the plan as it was. {problem}"
-        tasks = [
-            entry.task for entry in list(self._plan.entries) if entry.status != "done" and self._is_due(entry, state)
-        ]
-        return [task for task in tasks if task.id in state.running] if self._out_of_patience(state) else tasks
+        entries, selection = self._entries(), self._selection
+        if selection.start:
+            entries = entries[next((n for n, entry in enumerate(entries) if entry.task.id == selection.start), 0) :]
+        if selection.only:
+            entries = [entry for entry in entries if entry.task.id in selection.only]
+        tasks = [entry.task for entry in entries if entry.status != "done" and self._is_due(entry, state)]
+        if selection.limit or self._out_of_patience(state):
+            room = 0 if self._out_of_patience(state) else max(0, (selection.limit or 0) - len(state.tasks))
+            tasks = [t for t in tasks if t.id in state.running] + [t for t in tasks if t.id not in state.running][:room]
+        return self._ordering.apply(tasks) if self._ordering else tasks
+
+    def ordering(self) -> Ordering | None:
+        return self._ordering
+
+    def continues(self, state: State) -> bool:
+        return not state.tasks or any(entry.task.id in state.tasks for entry in self._plan.entries)
+
+    def has_changed(self, task: Task) -> bool:
+        return any(entry.task.id == task.id and entry.task.digest != task.digest for entry in self._entries())
+
+    def withdrawn(self, state: State) -> Sequence[TaskState]:
+        parked = [task for task in state.with_fate("failed", "blocked") if task.id not in state.unrecorded]
+        left = {entry.task.id for entry in self._plan.entries if entry.status != "done"} if parked else set()
+        return [task for task in parked if task.id not in left]
 
     def warnings(self) -> Sequence[str]:
-        return [*self._plan.warnings, *filter(None, [self._unreadable])]
+        unreadable = [f"Going on with the plan as it was. {self._unreadable}"] if self._unreadable else []
+        return [*self._plan.warnings, *unreadable]
 
     def briefing(self, task: Task, state: State) -> str:
         return "\n\n".join(filter(None, (task.context, recent_notes(state))))
@@ -46,25 +78,34 @@ class PlanSource(Source):
 
     def ending(self, state: State) -> tuple[int, str]:
         if self._unreadable:
-            raise Problem(self._unreadable.partition(". ")[2])
+            raise self._unreadable
         if self._out_of_patience(state):
             return 1, f"Stopped after {count(self._patience, 'failed task')} in a row."
         if unfinished := state.with_fate("failed", "blocked", "skipped"):
             return 1, f"{count(len(unfinished), 'task')} did not get done."
+        if left := sum(entry.status != "done" for entry in self._plan.entries):
+            return 0, f"Every chosen task is done; the plan has {left} more."
         return 0, "Every task is done."
+
+    def _entries(self) -> Sequence[Entry]:
+        try:
+            self._plan.refresh()
+            self._unreadable, self.instructions = None, self._plan.instructions
+        except Problem as problem:  # perhaps the user is half-way through an edit
+            self._unreadable = problem
+        return self._plan.entries
 
     def _is_due(self, entry: Entry, state: State) -> bool:
         earlier = state.tasks.get(entry.task.id)
         if not earlier or not earlier.ended or earlier.ended.fate in ("skipped", "discarded"):
             return True
-        if earlier.id in state.unrecorded:
+        if earlier.id in state.unrecorded or self._unreadable:
             return False
         if earlier.ended.fate != "done":
             return entry.status == "open"  # the user has answered its question, or reset it
-        if earlier.digest == entry.task.digest and not self._unreadable:
+        if earlier.digest == entry.task.digest:
             self.record(entry.task.id, "done")  # an editor saved an old copy of the plan over our status
-            return False
-        return not self._unreadable
+        return earlier.digest != entry.task.digest
 
     def _out_of_patience(self, state: State) -> bool:
         return state.ended_in_a_row("failed") >= self._patience

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Protocol
 
 from nightloop.journal.events import Answer
-from nightloop.journal.state import State
+from nightloop.journal.state import State, TaskState
+from nightloop.sources.ordering import Ordering
 from nightloop.task import Status, Task
 from nightloop.text import one_line
 
@@ -31,6 +32,21 @@ class Source(Protocol):
     def remaining(self, outstanding: Sequence[Task], state: State) -> int:
         """How many tasks may yet run, for a source that lists only the next few."""
         return len(outstanding)
+
+    def ordering(self) -> Ordering | None:
+        """Present when the tasks would run side by side, if only someone said which depend on which."""
+        return None
+
+    def continues(self, state: State) -> bool:
+        """Whether an unfinished run with the same key was really about these tasks."""
+        return True
+
+    def has_changed(self, task: Task) -> bool:
+        return False
+
+    def withdrawn(self, state: State) -> Sequence[TaskState]:
+        """Parked tasks that the user has since finished or removed."""
+        return ()
 
     def warnings(self) -> Sequence[str]:
         return ()

@@ -21,9 +21,11 @@ class Detail(NamedTuple):
     brief: tuple[str, ...] = ("say", "tool")
     whole: tuple[str, ...] = ()
     answers: bool = True
+    most_lines: int | None = 4  # of each tool call, output or check
 
 
 EVERYTHING = Detail(whole=("say", "tool", "output"))
+TRANSCRIPT = Detail(whole=("prompt", "say", "tool", "output"), most_lines=None)
 SILENT = Detail(brief=(), answers=False)
 
 
@@ -44,15 +46,17 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
         case ev.Step() if event.kind in detail.whole:
             first, _, rest = event.text.strip().partition("\n")
             style: Style = "plain" if event.kind == "say" else "quiet"
-            yield line(first, style)
-            yield from indented(rest, MARGIN, style, last=None if event.kind == "say" else 4)
+            yield line(first, style, {"prompt": ">", "tool": "$"}.get(event.kind, " "))
+            yield from indented(rest, MARGIN, style, last=None if event.kind == "say" else detail.most_lines)
         case ev.Step() if event.kind in detail.brief:
             yield line(one_line(event.text, 100), "quiet")
         case ev.CheckEnded():
             text, style = _check(event)
             yield line(text, style)
             if event.code != 0 and event.role == "check" and (event.gates or not event.task):
-                yield from indented(gist(event.output, 4), MARGIN + 2, "quiet")
+                yield from indented(
+                    gist(event.output, detail.most_lines) if detail.most_lines else event.output, MARGIN + 2, "quiet"
+                )
         case ev.Reviewed():
             verdict = "passed" if event.passed else "failed"
             yield line(f"review {verdict}: {one_line(event.reason, 300)}", "quiet" if event.passed else "warning")

@@ -8,6 +8,7 @@ _WORDING: dict[NoticeKind, str] = {
     "host": "Changed files that can run on your machine: {text}",
     "ignored": "Git ignores these, so they were left behind: {text}",
     "dropped": "The agent's changes to these were dropped: {text}",
+    "patched": "Dependencies were edited by hand, which no commit records: {text}",
     "uncommitted": "Committed together with your own uncommitted edits: {text}",
     "denied": "Permission denied for {text}",
 }

@@ -33,7 +33,7 @@ def needs(state: State) -> list[Need]:
         detail = f"Your checkout did not follow, because {state.diverted.reason}. Commit or stash your own work first."
         merge = f"git merge {shlex.quote(state.diverted.branch)}"
         found.append(Need("Merge", f"Verified commits are waiting on {state.diverted.branch}", detail, command=merge))
-    notices = (notice for notice in state.notices.values() if notice.kind not in ("info", "dropped"))
+    notices = (notice for notice in state.notices.values() if notice.kind != "info")
     return found + [Need("Note", describe(notice), task=notice.task) for notice in notices]
 
 
@@ -48,7 +48,7 @@ def totals(state: State) -> str:
     names = {"done": "done", "failed": "failed", "blocked": "blocked", "skipped": "skipped", "discarded": "not kept"}
     fates: list[str] = [task.ended.fate for task in state.tasks.values() if task.ended]
     parts = [f"{fates.count(fate)} {name}" for fate, name in names.items() if fate in fates or fate == "done"]
-    if state.outstanding and not (state.end and not state.end.resumable):
+    if state.outstanding and not state.is_over:
         parts.append(f"{state.outstanding} to go")
     estimate = " at API prices" if state.cost and state.start and not state.start.metered else ""
     took = duration(state.last_at - state.began_at)

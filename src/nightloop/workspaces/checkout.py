@@ -26,14 +26,20 @@ def follow(git: Git, old: Position, new: Position, empty_tree: str) -> str | Non
     with git.scratch_index() as scratch:
         on_disk = [path for path in files if _is_file(git.root, path)]
         if on_disk:
+            scratch.stage({path: files[path].old for path in on_disk})  # whether line ends are converted depends on it
             scratch("update-index", "-z", "--add", "--info-only", "--stdin", stdin="".join(f"{p}\0" for p in on_disk))
-        present = _staged(scratch, on_disk)
+        present, _ = _staged(scratch, on_disk)
+        staged, sparse = _staged(git, list(committed))
         theirs = [
-            path for path in files if not _expected(present.get(path), files[path]) or _in_the_way(git, path, files)
+            path
+            for path, difference in files.items()
+            if not (_expected(present.get(path), difference) or path in sparse - present.keys())
+            or _in_the_way(git, path, files)
         ]
-        staged = _staged(git, list(committed))
         theirs += [
-            p for p in committed if not _expected(staged.get(p), committed[p], *([files[p]] if p in files else []))
+            path
+            for path, difference in committed.items()
+            if not _expected(staged.get(path), difference, files.get(path, difference))
         ]
         if theirs:
             return f"you changed {some(sorted(set(theirs)))} meanwhile"
@@ -53,11 +59,11 @@ def _is_file(root: Path, path: str) -> bool:
     return file.parent.resolve() == file.parent and (file.is_symlink() or file.is_file())
 
 
-def _staged(git: Git, paths: list[str]) -> dict[str, Entry]:
-    if not paths:
-        return {}
-    records = git.paths("ls-files", "--stage", "--", *(paths if len(paths) < 200 else ()))
-    return {path: Entry(*fields.split()[:2]) for fields, _, path in (record.partition("\t") for record in records)}
+def _staged(git: Git, paths: list[str]) -> tuple[dict[str, Entry], set[str]]:
+    """The index's entries, and which of them a sparse checkout leaves off the disk."""
+    records = git.paths("ls-files", "--stage", "-t", "--", *(paths if len(paths) < 200 else ())) if paths else []
+    rows = [(fields.split(), path) for fields, _, path in (record.partition("\t") for record in records)]
+    return {path: Entry(*fields[1:3]) for fields, path in rows}, {path for fields, path in rows if fields[0] == "S"}
 
 
 def _expected(found: Entry | None, *differences: Difference) -> bool:

@@ -33,6 +33,30 @@ stale) # "STAMP PATH"...: removes and prints the dependencies that are missing, 
         fi
     done
     ;;
+stocked) # FOLDER..., with the stamps on stdin
+    for folder; do find "./$folder" -type f \( -name .env -o -name .env.local \) -exec rm -f {} +; done
+    cat >"$store/stamps"
+    ;;
+changed) # PATTERN FILE...: what has happened since `show`, to package folders and to files that were copied in
+    git -c core.quotePath=false ls-files --others --ignored --exclude-standard --directory | grep -E "$1" >"$store/now" || true
+    shift
+    for file; do [ -z "$(find "./$file" -cnewer "$store/shown" 2>&1)" ] || printf 'copied %s\n' "$file"; done
+    : >"$store/changed"
+    while IFS= read -r folder; do
+        find "./${folder%/}" \( -name __pycache__ -o -name .cache -o -name '.vite*' -o -name .tmp \) -prune -o \
+            -cnewer "$store/shown" \( ! -type d -print -o \( -name site-packages -o -path "./${folder%/}" \) -exec sh -c 'echo removed >&3' \; \) \
+            3>&1 >>"$store/changed"
+    done <"$store/now"
+    if [ -s "$store/before" ] && grep -vqxFf "$store/now" "$store/before"; then echo removed; fi
+    cp "$store/now" "$store/before"
+    sed 's/^/file /' "$store/changed"
+    ;;
+pack)
+    tr '\n' '\0' <"$store/changed" | tar -cf - --null -T -
+    ;;
+unpack)
+    tar -xof -
+    ;;
 receive) # a pack on stdin
     git index-pack --stdin >/dev/null
     ;;
@@ -48,17 +72,20 @@ show) # TREE COMMIT FOLDER, with a pack on stdin
         GIT_DIR=.git git read-tree --reset "$2"
     fi
     mkdir -p "$3"
+    touch "$store/shown"
     [ ! -e "$store/known" ] || echo "$1 $2" >"$store/known"
     ;;
-adopt) # TREE COMMIT: whatever set-up made counts as a dependency from now on
-    git ls-files -z --others --directory | tr '\0' '\n' | keep
+adopt) # TREE COMMIT PATTERN: whatever set-up made counts as a dependency from now on
+    git ls-files -z --others --directory --no-empty-directory -X "$store/git/info/exclude" | tr '\0' '\n' | keep
+    grep '/$' "$store/keep" | sed 's|^/||' | grep -E "$3" >"$store/before" || true
     echo "$1 $2" >"$store/known"
     ;;
-collect) # BASE TIDY: prints the tree, the ignored files that it removed, an empty line, and a pack
-    git add -A
+collect) # BASE TIDY: prints the tree, what git could not add or else the ignored files removed, an empty line, a pack
+    complaint=$(git add -A --ignore-errors 2>&1) && complaint=
+    case $complaint in *"No space left"*) echo "$complaint" >&2 && exit 1 ;; esac
     tree=$(git write-tree)
     echo "$tree"
-    [ -z "$2" ] || tidy
+    if [ -n "$complaint" ]; then echo "$complaint" | sed 's/^/! /'; elif [ -n "$2" ]; then tidy; fi
     echo
     printf '%s\n^%s\n' "$tree" "$1" | git pack-objects -q --revs --stdout --window=0
     ;;

@@ -1,7 +1,6 @@
 """The real folder, with its git data read-only. Nothing is committed and nothing is undone."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from nightloop.files import walk
@@ -17,10 +16,11 @@ from nightloop.sandboxes.transfer import put_files
 from nightloop.secrecy import Secrets
 from nightloop.workspaces import survey
 from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
-from nightloop.workspaces.script import CLUTTER, git_folder, literal_pattern, run_script, script
-from nightloop.workspaces.workspace import Commit, Replay
+from nightloop.workspaces.kinds import BUILD_CACHES, DEPENDENCIES, NEVER_COMMITTED
+from nightloop.workspaces.script import git_folder, literal_pattern, run_script, script
+from nightloop.workspaces.workspace import Collected, Commit, Replay
 
-_UNSEARCHED = frozenset({".git", *CLUTTER, *survey.DEPENDENCIES, "target", "site-packages"})
+_UNSEARCHED = frozenset({".git", *NEVER_COMMITTED, *DEPENDENCIES, *BUILD_CACHES, "site-packages"})
 
 
 class InPlace:
@@ -65,7 +65,7 @@ class InPlace:
     async def fill(self, tip: Position) -> None:
         """Prepares a git folder in the sandbox, only so that changes can be shown to a reviewer."""
         hidden = [literal_pattern(str(file.relative_to(self._project.root))) for file in self._hidden]
-        files = git_folder("git", [*hidden, "claude_runs", "venv", "target"])
+        files = git_folder("git", [*hidden, "claude_runs", "venv", *BUILD_CACHES])
         files["git/objects/info/alternates"] = b"".join(os.fsencode(f"{data}/objects\n") for data in self._git_data[:1])
         await put_files(self._sandbox, self._sandbox.store, files)
         await run_script(self._sandbox, "ignore-large")
@@ -86,9 +86,9 @@ class InPlace:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(path.read_bytes())
 
-    async def collect(self, base: Position, finished: bool) -> tuple[Work, Sequence[ev.Notice]]:
+    async def collect(self, task: str, base: Position, finished: bool) -> Collected:
         notices = [notice for copy, path in self._protected.items() if (notice := _restore(copy, path))]
-        return Work(base, await self._snapshot()), notices
+        return Collected(Work(base, await self._snapshot()), notices)
 
     async def inspect(self, work: Work) -> Change:
         command = script(self._sandbox, "patch", work.base.view, work.tree, *PATCH_OPTIONS)
@@ -98,8 +98,8 @@ class InPlace:
         change.objections.clear()  # they are all about committing
         return change
 
-    async def end(self) -> None:
-        pass
+    async def end(self, task: str, landed: bool) -> bool:
+        return True
 
     async def _snapshot(self) -> str:
         return (await run_script(self._sandbox, "snapshot")).strip()[:64]

@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,28 +14,19 @@ from nightloop.journal.events import Position
 from nightloop.project import Project
 from nightloop.sandboxes.transfer import Files
 from nightloop.secrecy import Secrets
+from nightloop.text import some
 from nightloop.workspaces import survey
+from nightloop.workspaces.kinds import BUILD_CACHES, DEPENDENCIES, WORK_LOG
 from nightloop.workspaces.script import git_folder, literal_pattern
 
 COMMITS_COPIED = 500
-_BUILD_CACHES = (
-    "target",
-    ".gradle",
-    ".tox",
-    ".nox",
-    ".mypy_cache",
-    ".next",
-    ".turbo",
-    "_build",
-    ".build",
-    ".zig-cache",
-)
 
 
 class Seed(Struct, frozen=True):
     shallow: list[str]
     store_files: Files
     folders: list[str]
+    dependencies: list[str]  # those of the folders that the user did not name
     files: Files
 
 
@@ -51,7 +42,7 @@ class Origin:
     ) -> None:
         self.project, self.secrets, self.git = project, secrets, Git(project.root)
         self.untracked = survey.Untracked()
-        self.work_log = (Path(project.subfolder) / ".claude/work-log.md").as_posix()
+        self.work_log = (Path(project.subfolder) / WORK_LOG).as_posix()
         self._protected = {name: path for path in protected if (name := project.name_of(path))}
         self._agent_files, self._named, self._usable = agent_files, named, usable
         self._seed: Seed | None = None
@@ -71,6 +62,25 @@ class Origin:
 
     def _uncommitted(self, position: Position) -> dict[str, Difference]:
         return self.git.differences(position.commit or self.empty_tree, position.view)
+
+    def filtered(self, paths: Iterable[str]) -> dict[str, str]:
+        """The paths that the user's git converts on their way in and out, as git-lfs and git-crypt do."""
+        if not self._filters:
+            return {}
+        fields = self.git("check-attr", "-z", "--stdin", "filter", stdin="".join(f"{path}\0" for path in paths)).split(
+            "\0"
+        )
+        return {path: name for path, name in zip(fields[::3], fields[2::3], strict=False) if name in self._filters}
+
+    @functools.cached_property
+    def _filters(self) -> set[str]:
+        keys = self.git.maybe("config", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$") or ""
+        return {key.removeprefix("filter.").rpartition(".")[0] for key in keys.splitlines()}
+
+    def warnings(self) -> list[str]:
+        stored = self.filtered(self.git.paths("ls-files")) if self._filters else {}
+        advice = "Tasks see these as git stores them, and cannot change them; --in-place has no such limit."
+        return [f"A git filter converts {some(list(stored), 3)}. {advice}"] if stored else []
 
     def seed(self, tip: Position) -> Seed:
         with self._seeding:
@@ -92,7 +102,7 @@ class Origin:
         in_view = set(git.paths("ls-tree", "-r", "--name-only", tip.view, "--", *tops)) if tops else set()
         files = {name: source for name, source in wanted.items() if name not in in_view}
         beside_git = [literal_pattern(path) for path in (*folders, *files)]
-        keep = [*beside_git, literal_pattern(self.work_log), *survey.DEPENDENCIES, *_BUILD_CACHES]
+        keep = [*beside_git, literal_pattern(self.work_log), *DEPENDENCIES, *BUILD_CACHES]
         log = files.get(self.work_log)
         shallow = self._shallow(tip.commit) if tip.commit else []
         store = {
@@ -103,7 +113,9 @@ class Origin:
         for name in ("git", "agent.git"):
             store |= git_folder(name, excludes, object_format)
             store |= {f"{name}/shallow": "\n".join([*shallow, ""]).encode()} if shallow else {}
-        return Seed(shallow, store, folders, files)
+        return Seed(
+            shallow, store, folders, [name for name in folders if not survey.is_named(name, self._named)], files
+        )
 
     def _shallow(self, commit: str) -> list[str]:
         """The commits at which the copied history stops."""

@@ -10,20 +10,21 @@ from nightloop.git import Entry, GitFailed
 from nightloop.journal.events import Notice, Position, Work
 from nightloop.sandboxes.backend import Spec
 from nightloop.sandboxes.sandbox import Sandbox
-from nightloop.sandboxes.transfer import put_files, put_folders
+from nightloop.sandboxes.transfer import put_files
 from nightloop.streams import LONGEST_LINE
 from nightloop.text import some
 from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
+from nightloop.workspaces.kinds import DEBRIS
 from nightloop.workspaces.origin import Origin
-from nightloop.workspaces.script import CLUTTER, FilesUnusable, run_script, script, succeeded
-from nightloop.workspaces.survey import inside, stamp
-
-_USUAL_DEBRIS = re.compile("|".join([*map(re.escape, CLUTTER), r"\.pyc$|\.coverage$|\.hypothesis|\.tsbuildinfo$"]))
+from nightloop.workspaces.script import FilesUnusable, run_script, script, succeeded
+from nightloop.workspaces.supplies import PACKAGE_FOLDERS, Supplies
+from nightloop.workspaces.survey import inside, is_named
+from nightloop.workspaces.workspace import Collected
 
 
 class PrivateCopy:
-    def __init__(self, origin: Origin) -> None:
-        self._origin, self._git = origin, origin.git
+    def __init__(self, origin: Origin, parcels: Path) -> None:
+        self._origin, self._git, self._parcels = origin, origin.git, parcels
         self._known: list[str] = []  # objects that the sandbox has, with all that they lead to
         self._showing: Work | None = None  # set while the files are known to be exactly this
 
@@ -32,6 +33,7 @@ class PrivateCopy:
 
     async def attach(self, sandbox: Sandbox) -> bool:
         self._sandbox, self._showing = sandbox, None
+        self._supplies = Supplies(self._origin, sandbox, self._parcels)
         known = (await run_script(sandbox, "known")).split()
         self._known = [oid for oid in known[:2] if _is_oid(oid) and self._git.resolve(f"{oid}^{{object}}")]
         return bool(known) and self._known == known
@@ -45,20 +47,16 @@ class PrivateCopy:
             self._known = []
             await run_script(sandbox, "receive", stdin=self._pack(Work(tip, tip.view), seed.shallow))
             self._known = list(filter(None, (tip.view, tip.commit)))
-            await self.show(Work(tip, tip.view))
+            await self._show(Work(tip, tip.view))
 
         await asyncio.gather(tracked_files(), self.restock(tip))
         await put_files(sandbox, sandbox.project, seed.files)
 
     async def restock(self, tip: Position) -> None:
-        folders = (await asyncio.to_thread(self._origin.seed, tip)).folders
-        stamped = [f"{stamp(self._git.root / name)} {name}" for name in folders]
-        if stamped and (stale := (await run_script(self._sandbox, "stale", *stamped)).splitlines()):
-            await put_folders(self._sandbox, self._git.root, [name for name in folders if name in stale])
-            await put_files(self._sandbox, self._sandbox.store, {"stamps": os.fsencode("\n".join(stamped))})
+        await self._supplies.restock(await asyncio.to_thread(self._origin.seed, tip))
 
     async def adopt(self) -> None:
-        await run_script(self._sandbox, "adopt", *[*self._known, ""][:2])
+        await run_script(self._sandbox, "adopt", *[*self._known, ""][:2], PACKAGE_FOLDERS)
 
     async def begin(self, tip: Position) -> Work:
         await self.restock(tip)
@@ -66,22 +64,27 @@ class PrivateCopy:
         return Work(tip, tip.view)
 
     async def show(self, work: Work) -> None:
-        if work != self._showing:
-            arguments = (work.tree, work.base.commit or "", self._origin.project.subfolder)
-            await run_script(self._sandbox, "show", *arguments, stdin=self._pack(work))
-            self._known = list(filter(None, (work.tree, work.base.commit)))
+        if await self._supplies.open_parcels() or work != self._showing:
+            await self._show(work)
         self._showing = None
 
-    async def collect(self, base: Position, finished: bool) -> tuple[Work, Sequence[Notice]]:
-        tree, removed = await self._fetch(finished)
+    async def _show(self, work: Work) -> None:
+        arguments = (work.tree, work.base.commit or "", self._origin.project.subfolder)
+        await run_script(self._sandbox, "show", *arguments, stdin=self._pack(work))
+        self._known = list(filter(None, (work.tree, work.base.commit)))
+
+    async def collect(self, task: str, base: Position, finished: bool) -> Collected:
+        seed = await asyncio.to_thread(self._origin.seed, base)
+        notices = await self._supplies.take_stock(task, seed)
+        tree, report = await self._fetch(finished)
         self._showing = Work(base, tree)
-        notices = []
-        if left_behind := [path for path in removed if not _USUAL_DEBRIS.search(path)]:
+        removed = (line.removeprefix("Removing ") for line in report if line.startswith("Removing "))
+        if left_behind := [path for path in removed if not is_named(path.rstrip("/"), (*DEBRIS, "*.tsbuildinfo"))]:
             notices.append(Notice("ignored", some(left_behind, 10)))
         if restored := await asyncio.to_thread(self._not_the_agents, base, tree):
             notices.append(Notice("dropped", some(list(restored), 10)))
             tree = await asyncio.to_thread(self._git.tree_with, tree, restored)
-        return Work(base, tree), notices
+        return Collected(Work(base, tree), notices, "\n".join(line[2:] for line in report if line.startswith("! ")))
 
     async def inspect(self, work: Work) -> Change:
         patch = self._git.stream("diff-tree", *PATCH_OPTIONS, work.base.view, work.tree)
@@ -89,11 +92,15 @@ class PrivateCopy:
         for path in change.paths:
             if inside(path, self._origin.untracked.repositories):
                 change.objections[path] = "is in a submodule, whose changes cannot be committed here; undo it"
+        written = [path for path, (_, new) in change.paths.items() if new.exists]
+        for path, name in (await asyncio.to_thread(self._origin.filtered, written)).items():
+            change.objections[path] = f"needs the user's git filter `{name}`, which is not available here"
         return change
 
-    async def end(self) -> None:
+    async def end(self, task: str, landed: bool) -> bool:
         if text := await run_script(self._sandbox, "appended", self._origin.work_log):
             self._origin.append_to_work_log(text)
+        return landed or not self._supplies.withdraw(task)
 
     def _pack(self, work: Work, shallow: Sequence[str] = ()) -> AsyncIterator[bytes]:
         wanted = [*(f"--shallow {oid}" for oid in shallow), *filter(None, (work.base.commit, work.tree))]
@@ -119,10 +126,10 @@ class PrivateCopy:
             async for _ in output:
                 pass
             succeeded(await process.result())
-        tree, *removed = os.fsdecode(listing).split("\n")
+        tree, *report = os.fsdecode(listing).split("\n")
         if not _is_oid(tree):
             raise FilesUnusable("the files could not be listed")
-        return tree, [line.removeprefix("Removing ") for line in removed]
+        return tree, report
 
     def _not_the_agents(self, base: Position, tree: str) -> dict[str, Entry]:
         """What to put back: the runner's own files, and uncommitted work that was merely thrown away."""
@@ -134,7 +141,7 @@ class PrivateCopy:
         return {
             path: old
             for path, (old, new) in changed.items()
-            if self._origin.protects(path) or (path in uncommitted and (uncommitted[path].old == new or not new.exists))
+            if self._origin.protects(path) or (path in uncommitted and uncommitted[path].old == new)
         }
 
 

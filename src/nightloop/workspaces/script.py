@@ -7,9 +7,7 @@ from importlib import resources
 
 from nightloop.errors import disk_full
 from nightloop.sandboxes.sandbox import Command, Result, Sandbox
-
-# Never committed, whether or not the project ignores them.
-CLUTTER = ("node_modules", ".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
+from nightloop.workspaces.kinds import NEVER_COMMITTED
 
 
 class FilesUnusable(Exception):
@@ -53,7 +51,7 @@ def git_folder(name: str, excludes: Iterable[str], object_format: str = "sha1") 
         "objects/info/alternates": "",
         "refs/heads/.keep": "",
     }
-    files["info/exclude"] = "\n".join([*excludes, *CLUTTER, ""])
+    files["info/exclude"] = "\n".join([*excludes, *NEVER_COMMITTED, ""])
     return {f"{name}/{path}": os.fsencode(content) for path, content in files.items()}
 
 

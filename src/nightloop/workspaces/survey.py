@@ -10,22 +10,12 @@ from msgspec import Struct
 
 from nightloop.git import Entry, Git
 from nightloop.secrecy import Secrets
-from nightloop.workspaces.script import CLUTTER
+from nightloop.workspaces.kinds import DEPENDENCIES, NEVER_COMMITTED
 
-DEPENDENCIES = (
-    "node_modules",
-    ".venv",
-    "venv",
-    "vendor",
-    "deps",
-    "Pods",
-    ".yarn",
-    ".pnp.*",
-    "*.egg-info",
-    "_version.py",
-)
 LARGEST_UNTRACKED = 20 << 20  # larger ones are copied beside git, so as not to swell the user's repository
-_NOT_WORK = [f"--exclude={name}" for name in (*CLUTTER, "**/.claude/settings.local.json", "**/.claude/worktrees")]
+_NOT_WORK = [
+    f"--exclude={name}" for name in (*NEVER_COMMITTED, "**/.claude/settings.local.json", "**/.claude/worktrees")
+]
 
 
 class Untracked(Struct):
@@ -65,7 +55,7 @@ def _survey(git: Git, prefix: str, secrets: Secrets, found: Untracked) -> None:
 
 def snapshot(git: Git, files: Untracked) -> str:
     """The tree of the checkout as it is now. The user's index is only read."""
-    with git.scratch_index() as scratch:
+    with git.scratch_index(expendable=True) as scratch:
         if (index := git.root / git("rev-parse", "--git-path", "index")).exists():
             shutil.copy2(index, scratch.env["GIT_INDEX_FILE"])
             scratch("add", "--update")

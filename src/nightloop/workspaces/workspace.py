@@ -14,6 +14,12 @@ from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.workspaces.change import Change
 
 
+class Collected(Struct, frozen=True):
+    work: Work
+    notices: Sequence[ev.Notice] = ()
+    complaint: str = ""  # why some files could not be taken
+
+
 class Workspace(Protocol):
     """Each worker has one."""
 
@@ -36,12 +42,12 @@ class Workspace(Protocol):
     async def show(self, work: Work) -> None:
         """Makes the files exactly this, for a command that may then change them."""
 
-    async def collect(self, base: Position, finished: bool) -> tuple[Work, Sequence[ev.Notice]]: ...
+    async def collect(self, task: str, base: Position, finished: bool) -> Collected: ...
 
     async def inspect(self, work: Work) -> Change: ...
 
-    async def end(self) -> None:
-        """Called when a task has ended, whichever way."""
+    async def end(self, task: str, landed: bool) -> bool:
+        """Whether the workspace is fit for another task."""
 
 
 class Replay(Struct, frozen=True):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nightloop.agents.agent import Installation
 from nightloop.agents.claude.command import Claude
 from nightloop.agents.claude.credentials import find_access, own_login
-from nightloop.agents.claude.mcp import Servers, mcp_servers
+from nightloop.agents.claude.mcp import Servers, mcp_servers, server_variables
 from nightloop.agents.personal import copies, read_json
 from nightloop.network.access import PLACEHOLDER
 from nightloop.project import Project
@@ -43,6 +43,8 @@ def install(project: Project, settings: Settings, secrets: Secrets, confined: bo
     env = {**os.environ, **_variables(personal)}
     access = find_access(env, settings.share_login, home, project.state) if confined else own_login(env)
     secrets.add(access.secrets)
+    for server in read_json(project.folder / ".mcp.json").get("mcpServers", {}).values():
+        secrets.add_from(server_variables(server))  # which keeps that file out, unless git tracks it
     secrets.add_from(_variables(local) | _variables(personal))
     # A reviewer ignores the user's settings files, but must reach the same model in the same way.
     carried = {name: value for name, value in env.items() if _MODEL_VARIABLES.fullmatch(name)}

@@ -36,8 +36,8 @@ def mcp_servers(config: dict[str, Any], project: Project, named: tuple[str, ...]
     servers = Servers()
     for name, written in configured.items():
         server = json.loads(_REFERENCE.sub(_expansion, json.dumps(written)))
-        variables = {key: str(value) for key, value in (server.get("env", {}) | server.get("headers", {})).items()}
-        secrets.add_from({key: value.removeprefix("Bearer ") for key, value in variables.items()})
+        variables = server_variables(server)
+        secrets.add_from(variables)
         asks_gemini = "gemini-mcp" in json.dumps([server.get("command"), server.get("args")])
         if asks_gemini:
             # The key goes to the gateway instead, and the server inherits the sandbox's placeholder.
@@ -53,6 +53,11 @@ def mcp_servers(config: dict[str, Any], project: Project, named: tuple[str, ...]
         else:
             servers.warnings += (f"Left out the MCP server {name}, which carries a secret. To bring it: --mcp {name}",)
     return servers
+
+
+def server_variables(server: dict[str, Any]) -> dict[str, str]:
+    given = server.get("env", {}) | server.get("headers", {})
+    return {name: str(value).removeprefix("Bearer ") for name, value in given.items() if "${" not in str(value)}
 
 
 def _expansion(reference: re.Match[str]) -> str:

@@ -17,6 +17,13 @@ from nightloop.text import one_line, shorten
 
 _WINDOWS = {"five_hour": "5-hour", "seven_day": "weekly"}
 _SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "skill", "description")
+# Dollars a million, at the price of a large model, so that a guess errs on the high side.
+_ROUGH_PRICES = {
+    "input_tokens": 5,
+    "output_tokens": 25,
+    "cache_creation_input_tokens": 10,
+    "cache_read_input_tokens": 0.5,
+}
 _ANSWER_TOOL = "StructuredOutput"
 _NO_OUTPUT = f"You ended without calling {_ANSWER_TOOL}. Finish the work, then call it with your final answer."
 
@@ -30,6 +37,8 @@ class _Block(Struct):
 
 
 class _Message(Struct):
+    id: str = ""
+    usage: dict[str, Any] = {}
     content: list[_Block] | str = []
 
 
@@ -85,6 +94,7 @@ class StreamDecoder:
         self._error_class = ""
         self._limit = _RateLimit()
         self._tools_running = 0
+        self._priced: set[str] = set()
 
     def feed(self, line: bytes) -> Iterator[Activity | Quota]:
         with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -102,6 +112,7 @@ class StreamDecoder:
                     self._error_class = str(event.error)
                 case (("assistant" | "user"), _) if isinstance(event.message, _Message):
                     self.reply.heard |= event.type == "assistant"
+                    self._price(event.message)
                     yield from self._activities(event.message, spoken=event.type == "assistant")
                 case "rate_limit_event", _ if event.rate_limit_info:
                     self._limit = event.rate_limit_info
@@ -120,6 +131,12 @@ class StreamDecoder:
         else:
             remedy = "Check that `claude --version` works and is up to date, or run `nightloop doctor`."
             self.reply.setback = Fatal(f"Claude Code did not start: {complaint}", remedy)
+
+    def _price(self, message: _Message) -> None:
+        if message.id not in self._priced:
+            self._priced.add(message.id)
+            counts = ((message.usage.get(name), price) for name, price in _ROUGH_PRICES.items())
+            self.reply.rough_cost += sum(count * price for count, price in counts if isinstance(count, int)) / 1e6
 
     def _give_up(self, setback: Setback) -> None:
         self.reply.setback, self.reply.finished, self.reply.give_up = setback, True, True
@@ -170,7 +187,8 @@ class StreamDecoder:
             return Fatal(f"The provider rejected the credentials: {text}", self._credential_remedy, signed_out=True)
         if self._error_class == "model_not_found":
             return Fatal(f"The model is not available: {text}", "Choose another with --model.")
-        if known := read_failure(text, time.time()):
+        known = read_failure(text, time.time())
+        if known and not (status == 400 and isinstance(known, Unavailable)):
             return known
         if self._error_class == "billing_error":
             return Fatal(text, "Add credit to the account, then run the same command again.")

@@ -1,0 +1,24 @@
+"""A job that needs a run's sandbox and agent, but is no run: it has no tasks and leaves no state."""
+
+import contextlib
+
+from nightloop.cli.options import LOOP_ONLY
+from nightloop.engine.supervise import Job
+from nightloop.files import remove_tree
+from nightloop.journal.file import View
+from nightloop.journal.runs import new_run
+from nightloop.project import Project
+from nightloop.runner import carry_out
+from nightloop.settings import Settings
+from nightloop.sources.draft import NoTasks
+
+PRESET = dict.fromkeys((*LOOP_ONLY, "branch", "notify_command")) | {"jobs": 1, "notify": (), "pr": False}
+
+
+def run_aside(project: Project, settings: Settings, title: str, job: Job, view: View, warnings: list[str]) -> int:
+    project.make_state()
+    folder = project.state / "asides" / new_run(project).name
+    try:
+        return carry_out(project, settings, NoTasks(title), folder, [contextlib.nullcontext(view)], warnings, job)
+    finally:
+        remove_tree(folder)

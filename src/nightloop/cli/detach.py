@@ -1,0 +1,53 @@
+"""Starts the same command again in the background, and waits only until it is under way."""
+
+import os
+import subprocess
+import sys
+import time
+
+import click
+
+from nightloop.journal.runs import live_process, run_folders
+from nightloop.journal.tail import Tail
+from nightloop.project import Project
+from nightloop.views.lines import Line, print_lines, print_text
+
+FIRST_ANSWER = 15.0  # a bad key shows well within this, while the user is still there to hear of it
+
+
+def detach(project: Project) -> int:
+    project.make_state()
+    log, started = project.state / f"detached-{os.getpid()}.log", time.time()
+    arguments = [argument for argument in sys.argv[1:] if argument != "--detach"]
+    with log.open("wb") as output:
+        run = subprocess.Popen(
+            [sys.executable, "-P", "-m", "nightloop", *arguments],
+            cwd=click.get_current_context().meta.get("started_in"),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    while run.poll() is None and not _is_under_way(project, run.pid, started):
+        time.sleep(0.05)
+    print_text(log.read_text(errors="replace"))
+    if run.returncode is not None:
+        log.unlink()
+        return run.returncode
+    log.replace(project.state / "detached.log")
+    print_lines([Line(f"\nRunning in the background as process {run.pid}.", "good")])
+    print_lines(
+        [Line("Follow it with `nightloop status --watch` or `nightloop logs -f`; end it with `nightloop stop`.")]
+    )
+    return 0
+
+
+def _is_under_way(project: Project, process: int, started: float) -> bool:
+    if live_process(project) != process or not (runs := run_folders(project)):
+        return False
+    state = Tail(runs[0]).skip_to_now().state
+    if not state.start or state.start.at < started or state.end:
+        return False
+    heard = any(task.doing and task.phase == "working" for task in state.running.values())
+    heard |= any(task.started_at > started for task in state.finished[-1:])
+    return heard or bool(state.waiting) or time.time() > state.start.at + FIRST_ANSWER

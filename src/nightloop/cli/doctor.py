@@ -1,0 +1,146 @@
+"""Tries each part that a run needs, without a model call, and gives the fix for what fails."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from nightloop.agents.choose import choose_crew
+from nightloop.cli.aside import PRESET, run_aside
+from nightloop.cli.options import given
+from nightloop.config import load_settings
+from nightloop.detect import find_check
+from nightloop.engine.checks import run_command
+from nightloop.engine.context import Run
+from nightloop.engine.policy import Stop
+from nightloop.engine.worker import Worker
+from nightloop.errors import Problem
+from nightloop.git import Git
+from nightloop.journal import events as ev
+from nightloop.journal.state import State
+from nightloop.network.dial import Destination, dial
+from nightloop.plans.file import PlanFile
+from nightloop.plans.find import find_plan
+from nightloop.project import Project, find_project
+from nightloop.sandboxes.choose import choose_backend
+from nightloop.sandboxes.sandbox import Command
+from nightloop.secrecy import Secrets
+from nightloop.settings import Settings
+from nightloop.text import gist, one_line
+from nightloop.units import duration
+from nightloop.views.lines import Line, indented, print_lines
+from nightloop.views.notices import describe
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.failures = 0
+
+    def good(self, part: str, text: str) -> None:
+        print_lines([Line(f"✓ {part:<12} {text}", "good")])
+
+    def note(self, part: str, text: str) -> None:
+        first, _, rest = text.partition("\n")
+        print_lines([Line(f"! {part:<12} {first}", "warning"), *indented(rest, 15, "quiet")])
+
+    def bad(self, part: str, text: str) -> None:
+        first, _, rest = text.partition("\n")
+        print_lines([Line(f"✗ {part:<12} {first}", "bad"), *indented(rest, 15)])
+        self.failures += 1
+
+    @contextlib.contextmanager
+    def trying(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except Problem as problem:
+            self.bad(part, str(problem))
+
+
+def doctor(flags: dict[str, Any]) -> int:
+    findings, project = Findings(), find_project(Path.cwd())
+    found = find_check(project.folder)
+    settings, warnings = load_settings(project, given(flags), {"check": (found,) if found else ()}, PRESET)
+    if found and settings.sandbox == "none" and settings.check == (found,) and not flags["check"]:
+        settings = dataclasses.replace(settings, check=())
+    if project.has_git:
+        findings.good("git", f"{Git(project.root)('version').removeprefix('git version ')}, in {project.root}")
+    else:
+        findings.note("git", "This folder has no repository, so work happens in place.\nFor commits, run `git init`.")
+    try:
+        plan = PlanFile(find_plan(project.folder))
+        left = sum(entry.status != "done" for entry in plan.entries)
+        findings.good("plan", f"{os.path.relpath(plan.path)}, with {left} of {len(plan.entries)} tasks to do")
+    except Problem as problem:
+        findings.note(
+            "plan", f"{str(problem).splitlines()[0]}\n`nightloop init` writes a starter; `nightloop tasks` says more."
+        )
+    backend = None
+    with findings.trying("sandbox"):
+        backend = choose_backend(settings)
+        (findings.good if backend.confined else findings.note)("sandbox", backend.name)
+    with findings.trying("agent"):
+        if backend:
+            backend.require(settings.agent if not settings.agent_command else "sh")
+    with findings.trying("credentials"):
+        for each in choose_crew(project, settings, Secrets(), not backend or backend.confined).everyone:
+            findings.good("credentials", f"{each.access.payer}; only a model call can tell whether it is valid")
+    if findings.failures:
+        findings.note("check", "Not tried, until the rest works.")
+    else:
+        with findings.trying("project"):
+            _rehearse(project, settings, warnings, findings)
+    print_lines(
+        [Line(""), Line("Put that right, then try again." if findings.failures else "Ready to run.", "heading")]
+    )
+    return 2 if findings.failures else 0
+
+
+def _rehearse(project: Project, settings: Settings, warnings: list[str], findings: Findings) -> None:
+    """Goes through the start of a real run."""
+
+    async def job(run: Run, worker: Callable[[int], Worker]) -> Stop:
+        await worker(0).open()
+        for each in run.crew.everyone:
+            result = await worker(0).sandbox.run(Command([each.program, "--version"], merge_stderr=True), 2000)
+            if result.code and each.name != "custom":
+                remedy = "Install it again, or show the sandbox what it needs with --mount."
+                findings.bad(
+                    "agent",
+                    f"`{each.program}` does not start inside: {one_line(result.output + result.stderr)}\n{remedy}",
+                )
+            elif not result.code:
+                findings.good("agent", f"{each.program} {one_line(result.output, 60)}")
+            for url in filter(None, (each.access.tunnel, *(route.upstream for route in each.access.routes))):
+                await _reach(Destination.of(url), findings)
+        for command in run.checks:
+            _judge(await run_command(run, worker(0).sandbox, "", command, "check"), findings)
+        if not run.checks:
+            findings.note("check", "None is set, so a reviewer will judge each task.\nName one with --check CMD.")
+        return Stop(0, "")
+
+    def show(event: ev.AnyEvent, state: State) -> None:
+        if isinstance(event, ev.Notice):
+            findings.note("network" if event.kind == "refused" else "settings", describe(event))
+        if isinstance(event, ev.RunEnded) and event.code:
+            findings.bad("project", event.reason)
+
+    run_aside(project, settings, "", job, show, warnings)
+
+
+async def _reach(destination: Destination, findings: Findings) -> None:
+    try:
+        (await dial(destination, tunnel=False)).close()
+        findings.good("network", f"{destination.authority} takes connections")
+    except OSError as error:
+        remedy = "Check the address, and HTTPS_PROXY and SSL_CERT_FILE if your network needs them."
+        findings.bad("network", f"Cannot reach {destination.authority}: {error or 'timed out'}\n{remedy}")
+
+
+def _judge(ended: ev.CheckEnded, findings: Findings) -> None:
+    if ended.code == 0:
+        findings.good("check", f"`{ended.command}` passes in the sandbox ({duration(ended.seconds)})")
+        return
+    remedy = "If it passes outside, it lacks something: see --setup, --copy, --env, --mount and --allow-host."
+    findings.bad("check", f"`{ended.command}` fails in the sandbox:\n{gist(ended.output, 6)}\n{remedy}")

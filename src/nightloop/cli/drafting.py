@@ -1,0 +1,47 @@
+"""Has a read-only agent draft a plan."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from nightloop.cli.aside import run_aside
+from nightloop.engine.consult import consult, list_schema
+from nightloop.engine.context import Run
+from nightloop.engine.policy import Stop
+from nightloop.engine.worker import Worker
+from nightloop.journal import events as ev
+from nightloop.journal.state import State
+from nightloop.project import Project
+from nightloop.prompts import prompt
+from nightloop.settings import Settings
+from nightloop.sources.draft import Drafted, plan_text
+from nightloop.text import one_line
+from nightloop.units import count
+from nightloop.views.lines import Line, money, print_lines
+from nightloop.views.log import Detail, log_lines
+
+_TEXT = {"type": "string"}
+_TEXTS = {"type": "array", "items": _TEXT}
+_SCHEMA = list_schema({"id": _TEXT, "title": _TEXT, "details": _TEXTS, "check": _TEXT, "after": _TEXTS})
+
+
+def draft(
+    project: Project, settings: Settings, warnings: list[str], goal: str, document: Path | None, content: str
+) -> tuple[int, str]:
+    """The exit code, and the plan's text if there is one."""
+    tasks: list[Drafted] = []
+    question = f"Draft a plan for this goal: {goal}" + (f"\n\n<document>\n{content}\n</document>" if content else "")
+
+    async def job(run: Run, worker: Callable[[int], Worker]) -> Stop:
+        try:
+            tasks.extend(await consult(run, worker(0), prompt("draft"), question, _SCHEMA, Drafted))
+        except ValueError as error:
+            return Stop(1, f"The agent drafted no plan: {error}")
+        if not tasks:
+            return Stop(1, "The agent found nothing to do. Say more about the goal.")
+        return Stop(0, f"Drafted {count(len(tasks), 'task')} for {money(run.state.cost, run.state.tokens)}.")
+
+    def show(event: ev.AnyEvent, state: State) -> None:
+        print_lines([Line(event.reason)] if isinstance(event, ev.RunEnded) else log_lines(event, state, Detail()))
+
+    code = run_aside(project, settings, f"drafting a plan for {one_line(goal, 60)}", job, show, warnings)
+    return code, plan_text(goal, str(document) if document else None, tasks) if tasks else ""
