@@ -3,7 +3,7 @@ CLAUDE_WHEEL = claude-agent-sdk==0.2.205
 BIN = .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint soak setup
+.PHONY: demo test lint soak bench setup
 
 demo: setup
 	$(BIN)/nightloop demo
@@ -20,6 +20,14 @@ lint: .venv/installed
 soak: setup
 	KILL_STRIDE=1 $(BIN)/pytest -q -n 2 tests/test_crashes.py -k four_workers
 	SOAK_TASKS=200 $(BIN)/pytest -q -s --timeout 3600 tests/test_soak.py
+
+bench: setup engines .tools/ralphy
+	@scripts/need.sh chromium:chromium
+	for part in peers scale containers report; do $(BIN)/python bench/$$part.py || exit; done
+
+.tools/ralphy:
+	@scripts/need.sh npm:npm
+	npm install --silent --no-package-lock --prefix $@ ralphy-cli@4.7.2
 
 setup: .venv/installed .tools/bin/claude
 	@scripts/need.sh git:git bwrap:bubblewrap

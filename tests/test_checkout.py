@@ -113,7 +113,7 @@ def test_rm_rf_costs_the_user_nothing(lab):
     [
         ("echo A=1 > .env", ".env is a file for secrets"),
         (f"{PRIVATE_KEY} > notes.txt", "notes.txt holds a private key"),
-        ("printf '\\0%s' $DEPLOY_TOKEN > blob", "blob holds one of the user's secrets"),
+        ("printf '\\0%s' $DEPLOY_TOKEN > blob; echo $DEPLOY_TOKEN > text", "blob holds one of the user's secrets"),
         ("mkdir sub; cd sub; git init -q; git -c user.name=a -c user.email=a@b commit -qm x --allow-empty", "its own"),
         ("touch work; git init -q sub", "git cannot take the files"),
     ],
@@ -125,7 +125,10 @@ def test_what_must_not_be_committed_does_not_land(lab, command, complaint):
     lab.scripts["Leak"] = [bash(command), done("The token is deploy-0123456789")]
     result = lab(*RUN, "--retries", "0", "--env", "DEPLOY_TOKEN").expect(1, complaint)
     assert lab.subjects() == ["Start", "Write b"] and lab.files_of() == ["b.txt"]
-    assert lab.kept_refs() and "deploy-0123456789" not in result.out + str(lab.events())
+    del lab.env["DEPLOY_TOKEN"]
+    lab("report", "--html", lab.folder / "page.html").expect(0)
+    shown = result.out + str(lab.events()) + (lab.folder / "page.html").read_text()
+    assert lab.kept_refs() and "deploy-0123456789" not in shown
 
 
 def test_new_files_are_committed_beside_those_that_were_copied_in(lab):

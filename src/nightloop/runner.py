@@ -13,6 +13,7 @@ from nightloop.agents.choose import Crew, choose_crew
 from nightloop.awake import stay_awake
 from nightloop.config import project_file
 from nightloop.engine.context import Run
+from nightloop.engine.outfit import Outfitter
 from nightloop.engine.supervise import Job, supervise
 from nightloop.engine.worker import Worker
 from nightloop.errors import Problem
@@ -20,7 +21,6 @@ from nightloop.journal import events as ev
 from nightloop.journal.file import Journal, View
 from nightloop.project import Project
 from nightloop.sandboxes.choose import choose_backend
-from nightloop.sandboxes.outfit import Outfitter
 from nightloop.secrecy import Secrets
 from nightloop.settings import DEFAULT_BUDGET, Settings
 from nightloop.sources.source import Source

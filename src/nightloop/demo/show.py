@@ -12,6 +12,7 @@ from nightloop.cli.options import as_arguments, given
 from nightloop.demo import story
 from nightloop.demo.model import ScriptedModel
 from nightloop.git import Git
+from nightloop.network.access import DEMO_KEY
 from nightloop.views.lines import Line, print_lines
 
 
@@ -40,7 +41,7 @@ def run_demo(live: bool, flags: dict[str, Any]) -> int:
             model = stack.enter_context(ScriptedModel(story.script))
             nowhere = stack.enter_context(tempfile.TemporaryDirectory())
             env = {name: value for name, value in env.items() if not name.startswith(("ANTHROPIC_", "CLAUDE_"))}
-            env |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "made-up-for-the-demo"}
+            env |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": DEMO_KEY}
             env |= {"CLAUDE_CONFIG_DIR": nowhere, "NIGHTLOOP_CONFIG": f"{nowhere}/config.toml"}
             print_lines([Line("The model in this demo is scripted, so it needs no account and the costs are pretend.")])
             print_lines([Line("Claude Code, the sandbox, the checks and the commits are real.\n")])

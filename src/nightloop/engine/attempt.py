@@ -42,6 +42,8 @@ async def attempt(run: Run, worker: Worker, task: Task) -> Outcome:
     if progress.answer.status == "blocked":
         return Blocked(progress.answer.question or progress.answer.summary or "The agent gave no reason.")
     change = await worker.workspace.inspect(progress.work)
+    for path in sorted(change.leaking):
+        run.journal.write(ev.Notice("secret", path, task.id))
     return _objection(run, change) or await _verify_and_land(run, worker, task, progress.work, change)
 
 
@@ -104,8 +106,8 @@ def _call(run: Run, task: Task, progress: TaskState, agent: str) -> Call:
         begun = progress.feedback or progress.work.tree != progress.work.base.view
         parts = (
             run.source.briefing(task, run.state),
-            _listed("This task's own checks, which must pass", progress.checks),
-            _listed("Already failing before this task", tuple(c for c in run.checks if c in run.state.failing)),
+            _listed("This task's own checks, which must pass", task.checks),
+            _listed("Already failing before this task", tuple(c for c in run.checks if run.is_failing(c))),
             prompt("earlier", feedback=progress.feedback) if begun else "",
         )
         text, briefing = task.text, "\n\n".join(filter(None, parts))
@@ -175,7 +177,7 @@ async def _verify_and_land(run: Run, worker: Worker, task: Task, work: Work, cha
 
 def _is_stale(verdict: Evidence | Setback, run: Run) -> bool:
     """A check that was allowed to fail may have become a gate while this waited its turn."""
-    return isinstance(verdict, Evidence) and not run.state.failing.issuperset(verdict.failing)
+    return isinstance(verdict, Evidence) and not all(map(run.is_failing, verdict.failing))
 
 
 def _rebased(run: Run, task: Task, work: Work, tree: str, verdict: Rejected | Conflicted) -> Setback:

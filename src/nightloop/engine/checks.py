@@ -65,14 +65,16 @@ async def run_command(
     except TimeoutError:
         output.add(f"\n[stopped after {duration(run.settings.check_timeout)}]".encode())
     text = str(output).strip()
-    ended = ev.CheckEnded(
-        task, command, role, code, round(time.monotonic() - started, 3), text if code != 0 else text[-1000:], gates
+    seconds, number = (
+        round(time.monotonic() - started, 3),
+        _last_number(text) if role == "metric" and code == 0 else None,
     )
+    ended = ev.CheckEnded(task, command, role, code, seconds, text[-1000:] if code == 0 else text, gates, number)
     run.journal.write(ended)
     return ended
 
 
-def last_number(ended: ev.CheckEnded) -> float | None:
-    numbers = _NUMBER.findall(ended.output)
-    value = float(numbers[-1].replace(",", "")) if ended.code == 0 and numbers else math.nan
+def _last_number(output: str) -> float | None:
+    numbers = _NUMBER.findall(output)
+    value = float(numbers[-1].replace(",", "")) if numbers else math.nan
     return value if math.isfinite(value) else None

@@ -38,6 +38,10 @@ class Run:
     def checks(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.settings.check, *self.source.checks)))
 
+    def is_failing(self, check: str) -> bool:
+        """At the tip, so that it does not gate yet."""
+        return self.journal.secrets.mask(check) in self.state.failing
+
     @property
     def measures(self) -> tuple[str, ...]:
         """Every command that has a say in what is kept."""

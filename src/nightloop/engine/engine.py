@@ -102,7 +102,7 @@ class Engine:
                         run.pacer.stopping = stop
                         break
                     self._taken.add(task.id)
-                    run.journal.write(ev.TaskStarted(task.id, task.title, task.digest, worker.number, task.checks))
+                    run.journal.write(ev.TaskStarted(task.id, task.title, task.digest, worker.number))
                     landing.record(run, task.id, "running")
                     return task
                 if not run.state.running:
@@ -134,6 +134,6 @@ class Engine:
         if not landing.record_endings(run):
             raise Problem("Some statuses could not be written.", "Correct the plan, then run the same command again.")
         code, reason = run.source.ending(run.state)
-        if failing := [command for command in run.checks if command in run.state.failing]:
+        if failing := [command for command in run.checks if run.is_failing(command)]:
             return Stop(max(code, 1), f"{reason} But `{failing[0]}` failed before the run, and still does.")
         return Stop(code, reason)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from nightloop.engine.checks import last_number, run_command
+from nightloop.engine.checks import run_command
 from nightloop.engine.context import Run
 from nightloop.engine.review import reason_to_review, review
 from nightloop.engine.worker import Worker
@@ -30,7 +30,7 @@ class Verifier:
     def __init__(self, run: Run, worker: Worker, task: Task | None, change: Change) -> None:
         self._run, self._worker, self._task, self._change = run, worker, task, change
         self._id = task.id if task else ""
-        self._own = run.state.running[task.id].checks if task else ()
+        self._own = task.checks if task else ()
         self._commands = list(dict.fromkeys((*run.checks, *self._own)))
         self._approved = False
         self._shown: Work | None = None
@@ -39,14 +39,14 @@ class Verifier:
         run, task, evidence, results = self._run, self._task, Evidence(), []
         assert task
         for command in self._commands:
-            gates = command in self._own or command not in run.state.failing
+            gates = command in self._own or not run.is_failing(command)
             results.append(ended := await self._check(candidate, command, gates))
             if ended.code != 0 and gates:
                 return self._rejection(ended)
             (evidence.passing if ended.code == 0 else evidence.failing).append(command)
         if measured := await self._measure(candidate):
             results.append(measured)
-            evidence.metric = last_number(measured)
+            evidence.metric = measured.number
             if evidence.metric is None:
                 return self._rejection(measured)
             best = run.state.metric
@@ -68,14 +68,14 @@ class Verifier:
     async def baseline(self, start: Work) -> ev.Baseline:
         results = [await self._check(start, command, gates=False) for command in self._run.checks]
         measured = await self._measure(start)
-        if measured and last_number(measured) is None:
+        if measured and measured.number is None:
             raise Problem(
                 f"The metric gave no number to start from: {measured.command}\n{shorten(measured.output, 1000)}",
                 "It must exit 0 and print a number; the last one counts.",
             )
         failing = tuple(ended.command for ended in results if ended.code != 0)
         return ev.Baseline(
-            self._run.measures, failing, last_number(measured) if measured else None, await self._goal_met(start)
+            self._run.measures, failing, measured.number if measured else None, await self._goal_met(start)
         )
 
     async def _show(self, candidate: Work) -> None:

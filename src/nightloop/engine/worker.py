@@ -7,9 +7,9 @@ from pathlib import Path
 
 from nightloop.engine.checks import run_command
 from nightloop.engine.context import Run
+from nightloop.engine.outfit import Outfitter
 from nightloop.errors import Problem
 from nightloop.journal.state import TaskState
-from nightloop.sandboxes.outfit import Outfitter
 from nightloop.sandboxes.sandbox import Sandbox, SandboxLost
 from nightloop.text import shorten
 from nightloop.workspaces.script import FilesUnusable

@@ -73,7 +73,6 @@ class TaskStarted(Event):
     title: str
     digest: str  # of its text, to tell whether the user has edited it since
     worker: int
-    checks: tuple[str, ...] = ()
 
 
 class CallStarted(Event):
@@ -131,6 +130,7 @@ class CheckEnded(Event):
     seconds: float
     output: str
     gates: bool = True
+    number: float | None = None  # a metric's
 
 
 class Reviewed(Event):
@@ -207,7 +207,7 @@ class Diverted(Event):
 
 
 NoticeKind = Literal[
-    "warning", "refused", "tests", "host", "ignored", "dropped", "patched", "uncommitted", "denied", "info"
+    "warning", "refused", "tests", "host", "ignored", "dropped", "patched", "secret", "uncommitted", "denied", "info"
 ]
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -17,7 +18,6 @@ View = Callable[[ev.AnyEvent, State], None]
 _decoder = msgspec.json.Decoder(ev.AnyEvent)
 # Something outside the journal changes right after these, so they must outlast a power cut.
 _DURABLE = (ev.RunStarted, ev.TaskEnded, ev.RunEnded)
-_FREE_TEXT = ("text", "title", "subject", "output", "reason", "feedback", "summary", "notes", "question")
 
 
 def read_events(path: Path) -> Iterator[ev.AnyEvent]:
@@ -64,9 +64,9 @@ class Journal:
         self.secrets = secrets
 
     def write(self, event: ev.AnyEvent) -> None:
+        event = self._masked(event)
         if isinstance(event, ev.Notice) and (event.kind, event.task, event.text) in self.state.notices:
             return
-        event = self._masked(event)
         path = transcript_path(self.folder, event.task) if isinstance(event, ev.Step) else self.folder / JOURNAL
         _append(path, msgspec.json.encode(event) + b"\n", durable=isinstance(event, _DURABLE))
         self.show(event)
@@ -76,18 +76,14 @@ class Journal:
         for view in self.views:
             view(event, self.state)
 
-    def _masked(self, event: ev.AnyEvent) -> ev.AnyEvent:
-        def mask(name: str, value: object) -> object:
-            if isinstance(value, ev.Answer):
-                return ev.Answer(**{k: mask(k, v) for k, v in msgspec.structs.asdict(value).items()})  # type: ignore[arg-type]
-            if isinstance(value, tuple):
-                return tuple(mask(name, each) for each in value)
-            if not isinstance(value, str):
-                return value
-            text = value.encode(errors="replace").decode()  # a file name need not be valid UTF-8
-            return self.secrets.mask(text) if name in _FREE_TEXT else text
-
-        return msgspec.structs.replace(event, **{k: mask(k, v) for k, v in msgspec.structs.asdict(event).items()})
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, msgspec.Struct):
+            fields = msgspec.structs.asdict(value)
+            return msgspec.structs.replace(value, **{name: self._masked(each) for name, each in fields.items()})
+        if isinstance(value, tuple):
+            return tuple(map(self._masked, value))
+        # A file name need not be valid UTF-8.
+        return self.secrets.mask(value).encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def _append(path: Path, line: bytes, durable: bool) -> None:

@@ -13,7 +13,6 @@ class TaskState(Struct):
     title: str
     digest: str = ""
     worker: int = 0
-    checks: tuple[str, ...] = ()
     started_at: float = 0
     session: str | None = None
     session_agent: str = ""
@@ -37,6 +36,7 @@ class State(Struct):
     start: ev.RunStarted | None = None  # the latest
     began_at: float = 0
     last_at: float = 0
+    seconds: float = 0  # without the time between a stop and a resume
     based: ev.Based | None = None
     tip: Position = Position(None, "")
     followed: Position = Position(None, "")
@@ -66,7 +66,8 @@ class State(Struct):
     end: ev.RunEnded | None = None
 
     def apply(self, event: ev.AnyEvent) -> None:
-        self.last_at = event.at
+        self.seconds += 0 if isinstance(event, ev.RunStarted) else max(0, event.at - self.last_at)
+        self.last_at = max(self.last_at, event.at)
         match event:
             case ev.RunStarted():
                 self.start, self.began_at, self.end = event, self.began_at or event.at, None
@@ -90,7 +91,7 @@ class State(Struct):
                 self._count_cost(event)
             case ev.Quota():
                 self.quotas[event.window] = event
-            case ev.Waiting() if not self.waiting or event.until > self.waiting.until or self.waiting.until < event.at:
+            case ev.Waiting() if not self.waiting or event.until > self.waiting.until:
                 self.waiting = event
             case ev.WaitOver():
                 self.waiting = None
@@ -135,7 +136,7 @@ class State(Struct):
         task = self.running.get(event.task) or TaskState(event.task, event.title, started_at=event.at)
         if task.digest != event.digest:
             task.session = task.answer = None
-        task.title, task.digest, task.worker, task.checks = event.title, event.digest, event.worker, event.checks
+        task.title, task.digest, task.worker = event.title, event.digest, event.worker
         self.tasks[task.id] = self.running[task.id] = task
 
     def _count_cost(self, event: ev.CallEnded) -> None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from nightloop.errors import Problem
 
 PLACEHOLDER = "nightloop-placeholder-not-a-real-key"
+DEMO_KEY = "made-up-for-the-demo"
 
 # (method, url, body) -> the headers that authorise the request
 Signer = Callable[[str, str, bytes], Awaitable[dict[str, str]]]

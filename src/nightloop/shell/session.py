@@ -16,11 +16,11 @@ from msgspec.structs import replace
 from nightloop.agents.choose import choose_crew
 from nightloop.cli.options import as_arguments, given
 from nightloop.config import load_settings
+from nightloop.engine.outfit import Outfitter
 from nightloop.errors import Problem
 from nightloop.journal.events import Notice
 from nightloop.project import Project, find_project
 from nightloop.sandboxes.choose import choose_backend
-from nightloop.sandboxes.outfit import Outfitter
 from nightloop.sandboxes.sandbox import Command, Sandbox, SandboxLost
 from nightloop.secrecy import Secrets
 from nightloop.shell.claude_loop import offer_claude_loop

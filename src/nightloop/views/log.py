@@ -31,7 +31,8 @@ SILENT = Detail(brief=(), answers=False)
 
 def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line]:
     side_by_side = bool(state.start and state.start.jobs > 1)
-    label = f"{task}: " if side_by_side and (task := getattr(event, "task", "")) else ""
+    task = state.tasks.get(getattr(event, "task", ""))
+    label = f"{one_line(task.title, 20)}: " if side_by_side and task and not isinstance(event, ev.TaskStarted) else ""
 
     def line(text: str, style: Style = "plain", mark: str = " ") -> Line:
         return Line(f"{time.strftime('%H:%M:%S', time.localtime(event.at))} {mark} {label}{text}", style)
@@ -62,7 +63,8 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
             yield line(f"review {verdict}: {one_line(event.reason, 300)}", "quiet" if event.passed else "warning")
         case ev.Retrying() if event.reason:
             yield line(f"trying again: {one_line(event.reason, 300)}", "warning", "↻")
-        case ev.Waiting():
+        case ev.Waiting() if event == state.waiting:  # workers meet the same limit one after another
+            label = ""
             yield line(one_line(event.reason, 300), "warning", "‖")
             yield line(countdown(event, event.at), "warning")
         case ev.WaitOver():

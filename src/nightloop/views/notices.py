@@ -9,6 +9,7 @@ _WORDING: dict[NoticeKind, str] = {
     "ignored": "Git ignores these, so they were left behind: {text}",
     "dropped": "The agent's changes to these were dropped: {text}",
     "patched": "Dependencies were edited by hand, which no commit records: {text}",
+    "secret": "The agent wrote one of your secrets into {text}",
     "uncommitted": "Committed together with your own uncommitted edits: {text}",
     "denied": "Permission denied for {text}",
 }

@@ -51,7 +51,7 @@ def totals(state: State) -> str:
     if state.outstanding and not state.is_over:
         parts.append(f"{state.outstanding} to go")
     estimate = " at API prices" if state.cost and state.start and not state.start.metered else ""
-    took = duration(state.last_at - state.began_at)
+    took = duration(state.seconds)
     return f"{', '.join(parts)} in {took}, {money(state.cost, state.tokens)}{estimate}"
 
 

@@ -46,6 +46,7 @@ class Change(Struct):
     paths: dict[str, Difference] = {}
     patch: str = ""  # cut to what a reviewer can take in
     objections: dict[str, str] = {}  # path -> why it cannot land
+    leaking: set[str] = set()  # files that hold a secret of the run's
     weakened: set[str] = set()  # tests or check settings that were removed or rewritten
 
     def touching_checks(self, commands: Iterable[str], folder: str) -> list[str]:
@@ -135,5 +136,6 @@ class _FileScan:
                 self._change.objections[self._path] = "holds a private key"
         if self._secrets.found_in(content):
             self._change.objections[self._path] = "holds one of the user's secrets"
+            self._change.leaking.add(self._path)
         if content.startswith(f"<<<<<<< {CONFLICT_LABEL}".encode()):
             self._change.objections[self._path] = "still has conflict markers"

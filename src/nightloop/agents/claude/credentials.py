@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from nightloop.agents.claude import clouds, login
-from nightloop.network.access import PLACEHOLDER, Access, Route, base_url, credential, fixed_headers
+from nightloop.network.access import DEMO_KEY, PLACEHOLDER, Access, Route, base_url, credential, fixed_headers
 
 DEFAULT_UPSTREAM = "https://api.anthropic.com"
 BASE_URL = "ANTHROPIC_BASE_URL"
@@ -37,7 +37,9 @@ def find_access(env: Mapping[str, str], share_login: bool | None, home: Path, st
     headers = custom | ({"x-api-key": key} if key else {}) | ({"authorization": f"Bearer {bearer}"} if bearer else {})
     variable = "ANTHROPIC_AUTH_TOKEN" if bearer else "ANTHROPIC_API_KEY"
     return Access(
-        payer=f"your {'gateway token' if bearer else 'API key'} ({variable})",
+        payer="nobody (a made-up key)"
+        if key == DEMO_KEY
+        else f"your {'gateway token' if bearer else 'API key'} ({variable})",
         metered=True,
         remedy=f"Check {variable}, then run the same command again.",
         env={variable: PLACEHOLDER},

@@ -24,10 +24,7 @@ class Curve(NamedTuple):
 def curve(state: State, events: list[ev.AnyEvent]) -> Curve | None:
     if state.first_metric is None or not state.finished:
         return None
-    from nightloop.engine.checks import last_number
-
-    # Only its output has the number of a round that was not kept.
-    measured = {e.task: last_number(e) for e in events if isinstance(e, ev.CheckEnded) and e.role == "metric"}
+    measured = {e.task: e.number for e in events if isinstance(e, ev.CheckEnded) and e.role == "metric"}
     rounds = [(0, "", state.first_metric, True)]
     for number, task in enumerate(state.finished, 1):
         if task.ended and (value := measured.get(task.id)) is not None:

@@ -48,9 +48,9 @@ class Diff(Struct):
     removed: int = 0
 
 
-def read_diffs(project: Project, rooms: Mapping[str, int], secrets: Secrets) -> dict[str, Diff]:
+def read_diffs(project: Project, rooms: Mapping[str, int], secrets: Secrets, leaking: set[str]) -> dict[str, Diff]:
     """Keys are a commit, or two trees and a space. What git no longer has is left out."""
-    reader = _Reader(project, rooms, secrets)
+    reader = _Reader(project, rooms, secrets, leaking)
     if rooms and project.has_git:
         asyncio.run(reader.read())
     return reader.diffs
@@ -59,9 +59,9 @@ def read_diffs(project: Project, rooms: Mapping[str, int], secrets: Secrets) -> 
 class _Reader:
     _current: Diff
 
-    def __init__(self, project: Project, rooms: Mapping[str, int], secrets: Secrets) -> None:
+    def __init__(self, project: Project, rooms: Mapping[str, int], secrets: Secrets, leaking: set[str]) -> None:
         self._git, self._rooms, self._secrets = Git(project.root), rooms, secrets
-        self._withholds = functools.cache(lambda path: secrets.withholds(project.root / path))
+        self._withholds = functools.cache(lambda path: path in leaking or secrets.withholds(project.root / path))
         self.diffs: dict[str, Diff] = {}
 
     async def read(self) -> None:

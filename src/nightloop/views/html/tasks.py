@@ -44,7 +44,8 @@ def task_entries(
     share = PAGE_ROOM // max(1, len(tasks) + (TROUBLE_SHARES - 1) * len(troubled))
     rooms = {task.id: min(TASK_ROOM, share * (TROUBLE_SHARES if task.id in troubled else 1)) for task in tasks}
     changes = {} if state.start and state.start.in_place else {task.id: _change(task) for task in tasks}
-    diffs = read_diffs(project, {change: rooms[task] for task, change in changes.items() if change}, secrets)
+    leaking = {notice.text for notice in state.notices.values() if notice.kind == "secret"}
+    diffs = read_diffs(project, {change: rooms[task] for task, change in changes.items() if change}, secrets, leaking)
     dearest = max((task.cost if state.cost else task.tokens for task in tasks), default=0) or 1
 
     def entry(task: TaskState) -> Entry:

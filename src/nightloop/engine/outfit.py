@@ -1,0 +1,81 @@
+"""Starts sandboxes with all that an agent needs: its program, its settings and its network."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from nightloop.agents.agent import Installation
+from nightloop.errors import Problem
+from nightloop.network.connect import Network
+from nightloop.sandboxes.backend import Backend, Mount, Spec
+from nightloop.sandboxes.sandbox import Command, Sandbox
+from nightloop.sandboxes.transfer import put_files
+from nightloop.secrecy import Secrets, is_secret_variable
+from nightloop.settings import Settings
+
+_UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "SHELL": "/bin/bash"}
+
+
+class Outfitter:
+    def __init__(
+        self,
+        backend: Backend,
+        settings: Settings,
+        agents: Sequence[Installation],
+        secrets: Secrets,
+        on_refusal: Callable[[str], None],
+    ) -> None:
+        self.backend = backend
+        self._agents = agents
+        logins = (Mount(agent.access.login) for agent in agents if agent.access.login)
+        self._mounts = (*map(_mount, settings.mount), *logins)
+        self._forwarded = dict(map(_variable, settings.env))
+        secrets.add(value for name, value in self._forwarded.items() if is_secret_variable(name, value))
+        for agent in agents:
+            backend.require(agent.program)
+        self._network = Network(settings, [agent.access for agent in agents], on_refusal) if backend.confined else None
+
+    @contextlib.asynccontextmanager
+    async def sandbox(self, spec: Spec) -> AsyncIterator[Sandbox]:
+        spec = replace(spec, mounts=spec.mounts + self._mounts, programs=("git", *(a.program for a in self._agents)))
+        async with Sandbox(await asyncio.to_thread(self.backend.launch, spec)) as sandbox:
+            for agent in self._agents:
+                sandbox.env |= agent.access.env
+            if self._network:
+                sandbox.env = {"LANG": "C.UTF-8", **_UNATTENDED, **sandbox.env}
+                await self._network.connect(sandbox)
+                for agent in (each for each in self._agents if each.home_folder):
+                    await _settle_in(sandbox, agent)
+            sandbox.env |= self._forwarded
+            yield sandbox
+
+
+async def _settle_in(sandbox: Sandbox, agent: Installation) -> None:
+    """Its conversations go in the store, where they outlive a crash."""
+    home = f"{sandbox.store}/{agent.home_folder}"
+    sandbox.env |= {agent.home_variable: home} if agent.home_variable else {}
+    await put_files(sandbox, home, agent.home_files)
+    # Skills and commands refer to their files by way of the home folder.
+    links = (
+        'mkdir -p "$1"; [ -e "$HOME/$2" ] || ln -s "$1" "$HOME/$2"; rm -f "$1/$3"; [ -z "$4" ] || ln -s "$4" "$1/$3"'
+    )
+    arguments = (home, agent.home_folder, ".credentials.json", str(agent.access.login or ""))
+    await sandbox.run(Command(["/bin/sh", "-c", links, "sh", *arguments], cwd="/"))
+
+
+def _mount(text: str) -> Mount:
+    path = Path(os.path.abspath(Path(text.removesuffix(":rw").removesuffix(":ro")).expanduser()))
+    if not path.exists():
+        raise Problem(f"Cannot mount {path}: it does not exist.", "Write --mount PATH, or PATH:rw to allow writing.")
+    return Mount(path, text.endswith(":rw"))
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, given, value = text.partition("=")
+    if not given and name not in os.environ:
+        raise Problem(f"Cannot pass {name} in: it is not set.", f"Export it first, or write --env {name}=VALUE.")
+    return name, value if given else os.environ[name]
