@@ -3,7 +3,7 @@ WITH = scripts/engines/with.sh
 WITH_DOCKER = SANDBOXES=bwrap,docker $(WITH) docker
 CONTRACT = .venv/bin/pytest -q -n 2 -p no:cacheprovider tests/sandboxes
 
-.PHONY: engines test-engines bench-containers
+.PHONY: engines test-engines
 
 engines: $(if $(WITH_DOCKER),.tools/test-image.tar)
 	@$(if $(WITH_DOCKER),scripts/need.sh dockerd:docker.io tini:tini ip:iproute2 iptables:iptables pkill:procps)
@@ -16,9 +16,7 @@ test-engines: setup engines .tools/base-image.tar .tools/kubernetes/bin/kubelet 
 	$(WITH) podman-rootless $(CONTRACT)
 	$(WITH) k8s $(CONTRACT)
 	UPLINK=1 $(WITH) docker .venv/bin/pytest -q tests/sandboxes/build_default_image.py
-
-bench-containers: setup engines
-	$(WITH) docker .venv/bin/python bench/containers.py
+	UPLINK=1 $(WITH) podman .venv/bin/pytest -q tests/sandboxes/build_default_image.py
 
 # The least that a sandbox needs: python3, git and the pinned Claude Code.
 .tools/test-image.tar: | .tools/bin/claude

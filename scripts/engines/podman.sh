@@ -20,7 +20,7 @@ END
 if [ "$uid" != 0 ]; then
     useradd --no-log-init --uid "$uid" --user-group --home-dir /run/home tester
     # Podman 4.3 would pick vfs, which copies the whole image for every container.
-    printf '[storage]\ndriver = "overlay"\ngraphroot = "/run/home/storage"\n' >/etc/containers/rootless.conf
+    printf '[storage]\ndriver = "overlay"\nrunroot = "/run/user/2000/containers"\ngraphroot = "/run/home/data/containers/storage"\n' >/etc/containers/rootless.conf
     # The checkout and its Python may be in root's home. In here, an open folder that holds only them covers it.
     checkout=$(dirname "$tools")
     needed=("$checkout" "$("$checkout/.venv/bin/python" -c 'import sys; print(sys.base_prefix)')")

@@ -45,7 +45,9 @@ if [ -n "${UPLINK:-}" ]; then
     read -r -n1 -t10 -u "$up" _ || { cat "$state/uplink.log" >&2; exit 1; }
 fi
 
-export SANDBOXES=${SANDBOXES:-$engine} DOCKER_CONFIG=$sockets/client
+export SANDBOXES=${SANDBOXES:-$engine}
+unset "${!DOCKER_@}" "${!CONTAINER_@}" # the user's own engine is left alone
+[[ $engine != docker* ]] || export DOCKER_CONFIG=$sockets/client
 ns=/proc/$pid/ns
 enter=(nsenter --net="$ns/net")
 case $engine in
@@ -54,7 +56,6 @@ docker)
     export DOCKER_HOST=unix://$sockets/docker.sock
     ;;
 docker-remote)
-    unset DOCKER_HOST
     docker context create remote --docker host=tcp://127.0.0.1:2375 >/dev/null 2>&1
     docker context use remote >/dev/null 2>&1
     ;;
@@ -62,7 +63,7 @@ podman*)
     uid=0
     [ "$engine" = podman ] || { uid=2000; export USER=tester CONTAINERS_STORAGE_CONF=/etc/containers/rootless.conf; }
     enter+=(--mount="$ns/mnt" --pid="$ns/pid_for_children" setpriv --reuid "$uid" --regid "$uid" --clear-groups)
-    enter+=(env -C "$PWD" HOME=/run/home XDG_RUNTIME_DIR="/run/user/$uid" TMPDIR=/var/tmp)
+    enter+=(env -C "$PWD" HOME=/run/home XDG_DATA_HOME=/run/home/data XDG_RUNTIME_DIR="/run/user/$uid" TMPDIR=/var/tmp)
     ;;
 k8s)
     export KUBECONFIG=$state/cluster/admin.conf KUBECACHEDIR=$state/cluster/cache PATH=$tools/kubernetes/bin:$PATH

@@ -31,7 +31,7 @@ FEATURES = {
     "podman-rootless": {*_CONTAINER, "mounts"},  # its memory limit needs cgroup v2
     "k8s": {"image", "cluster", "remote", "memory-limit"},
 }
-_ENGINE_VARIABLES = ("DOCKER_", "CONTAINERS_", "KUBE", "XDG_RUNTIME_DIR")
+_ENGINE_VARIABLES = ("DOCKER_", "CONTAINERS_", "KUBE", "XDG_RUNTIME_DIR", "XDG_DATA_HOME")
 
 
 @dataclasses.dataclass(frozen=True)

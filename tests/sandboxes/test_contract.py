@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nightloop.errors import Problem
 from nightloop.sandboxes import leftovers
 from nightloop.sandboxes.backend import Mount
-from nightloop.sandboxes.sandbox import Command, SandboxLost
+from nightloop.sandboxes.sandbox import Command, Sandbox, SandboxLost
 
 from harness import processes_with, unique_sleep, wait_for
 
@@ -140,6 +140,19 @@ def test_its_folders_are_its_own_and_the_project_cannot_stand_in_for_a_program(b
         assert (await sandbox.run(Command(["git", "--version"]))).output.startswith("git version")
 
     box.use(use)
+
+
+def test_nor_can_the_project_stand_in_for_an_agents_interpreter(box):
+    box.spec = replace(box.spec, project=box.spec.project.with_name("plain"))
+    plant = "mkdir -p .venv/bin; cp /bin/false .venv/bin/sh; cat > /tmp/agent; chmod +x /tmp/agent"
+
+    async def use():
+        async with Sandbox(replace(box.backend.launch(box.spec), programs={"agent": "/tmp/agent"})) as sandbox:
+            await sandbox.run(sh(plant, stdin=b'#!/usr/bin/env -S sh -e\necho "$1"\n'))
+            assert (await sandbox.run(Command(["/tmp/agent", "real"]))).code == 1
+            assert (await sandbox.run(Command(["agent", "real"]))).output == "real\n"
+
+    asyncio.run(use())
 
 
 @pytest.mark.needs("disk")

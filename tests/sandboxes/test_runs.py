@@ -1,6 +1,7 @@
 """The installed command and the real Claude Code, on every back end."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +41,24 @@ def test_after_kill_9_nothing_runs_and_the_same_command_carries_on(lab, backend)
     lab("run", "--check", "true", "--retries", "0").expect(0, "resumed")
     assert lab.subjects() == ["Start", "Write a", "Long"] and lab.files_of() == ["half", "rest"]
     assert lab.read("half") == "1\n" and len(lab.conversations()) == (2 if "disk" in backend.features else 3)
+
+
+@pytest.mark.needs("disk")
+def test_workers_start_side_by_side_and_one_that_is_killed_keeps_its_files(lab):
+    lab.init()
+    lab.plan("Long", "Write a", "Write b")
+    sleep = unique_sleep()
+    lab.scripts["Long"] = [bash(f"touch half; {sleep}"), bash("touch rest"), done()]
+    run = lab.start("run", "--check", "true", "--retries", "0", "--jobs", "3")
+    wait_for(lambda: len(processes_with(sleep)) >= 2, 90)
+    os.kill(guest_above(processes_with(sleep)[-1]), 9)
+    run.finish().expect(0)
+    assert len(lab.subjects()) == 4 and lab.exists("half") and lab.exists("rest")
+
+
+def guest_above(pid):
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return pid if status["NSpid"].split()[-1] == "1" else guest_above(int(status["PPid"]))
 
 
 @pytest.mark.needs("token")

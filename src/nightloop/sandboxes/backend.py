@@ -28,6 +28,8 @@ def framed(program: str) -> bytes:
 
 def own_programs(project: Path) -> list[Path]:
     """These come first on the PATH, so that checks work without activating an environment."""
+    if ":" in str(project):  # a PATH cannot hold it
+        return []
     return [project / name for name in (".venv/bin", "venv/bin", "node_modules/.bin")]
 
 
@@ -54,6 +56,7 @@ class Launch(Struct, frozen=True):
     store: str  # kept until the disk is discarded
     inside_env: dict[str, str] = {}  # added to the guest's own for every command
     programs: dict[str, str] = {}  # where each is inside, so that nothing on the PATH can stand in for it
+    takes_secrets: bool = True  # False where others can read the sandbox's memory
 
 
 class Backend(Protocol):

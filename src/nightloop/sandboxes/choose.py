@@ -24,6 +24,10 @@ def _backend(name: str, settings: Settings) -> Backend:
         from nightloop.sandboxes.bwrap import Bubblewrap
 
         return Bubblewrap()
+    if name == "k8s":
+        from nightloop.sandboxes.kubernetes.cluster import Kubernetes
+
+        return Kubernetes(settings)
     from nightloop.sandboxes.container import Container
 
     return Container(name, settings)

@@ -125,6 +125,7 @@ class Guest:
         self,
         channel: Channel,
         argv: list[str],
+        distrusted: str | None,
         env: dict[str, str],
         cwd: str,
         secrets: dict[str, str],
@@ -144,7 +145,7 @@ class Guest:
         errors = asyncio.ensure_future(tail(stderr))
         try:
             process = subprocess.Popen(
-                argv,
+                [*interpreter(argv[0], env["PATH"], distrusted), *argv] if distrusted else argv,
                 env={**env, **{name: str(fd) for name, fd in handed.items()}},
                 cwd=cwd,
                 stdin=their_stdin,
@@ -184,6 +185,18 @@ async def drain(pipes: Socket, channel: Channel) -> None:
         while chunk := await pipes.read():
             with contextlib.suppress(BrokenPipeError):
                 await channel.write(chunk)
+
+
+def interpreter(script: str, path: str, project: str) -> list[str]:
+    """What `#!/usr/bin/env node` would find if the project's own folders were not first on the PATH."""
+    if not os.path.isabs(script) or script.startswith(f"{project}/"):
+        return []
+    with open(script, "rb") as file:
+        words = [word for word in os.fsdecode(file.readline(256)).split() if word != "-S"]
+    if len(words) < 2 or words[0] != "#!/usr/bin/env":
+        return []
+    places = (f"{folder}/{words[1]}" for folder in path.split(":") if not folder.startswith(f"{project}/"))
+    return next(([place, *words[2:]] for place in places if os.access(place, os.X_OK)), [])
 
 
 def holding(secret: str) -> int:

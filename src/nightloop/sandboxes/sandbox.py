@@ -100,10 +100,17 @@ class Sandbox:
     @contextlib.asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator[Process]:
         """Leaving the block before the command has exited ends every process in the sandbox."""
+        if command.secrets and not self._launch.takes_secrets:
+            raise Problem(
+                "A subscription token would have to go into the sandbox, and credentials never enter a cluster.",
+                "Unset CLAUDE_CODE_OAUTH_TOKEN and use an API key or a cloud provider, or choose another sandbox.",
+            )
+        pinned = self._launch.programs.get(command.argv[0])
         channel = self._link.open(
             {
                 "do": "run",
-                "argv": [self._launch.programs.get(command.argv[0], command.argv[0]), *command.argv[1:]],
+                "argv": [pinned or command.argv[0], *command.argv[1:]],
+                "distrusted": self.project if pinned else None,
                 "env": self.env | command.env,
                 "cwd": str(PurePosixPath(self.project, command.cwd)),
                 "secrets": command.secrets,
