@@ -1,0 +1,52 @@
+"""Gathers the user's own Codex set-up, as copies that hold no secrets."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from nightloop.agents.agent import Installation
+from nightloop.agents.codex.command import Codex
+from nightloop.agents.codex.credentials import find_access, own_login
+from nightloop.agents.headless import instruction_files
+from nightloop.agents.personal import copies
+from nightloop.errors import Problem
+from nightloop.files import read_text
+from nightloop.project import Project
+from nightloop.secrecy import Secrets
+from nightloop.settings import Settings
+
+_INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md")
+_MODEL_SETTINGS = ("model", "model_reasoning_effort", "model_verbosity", "model_context_window", "service_tier")
+
+
+def install(project: Project, settings: Settings, secrets: Secrets, confined: bool) -> Installation:
+    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    config = _read_config(home / "config.toml")
+    access = find_access(os.environ, config, home) if confined else own_login(os.environ, home)
+    secrets.add(access.secrets)
+    agent = Codex(
+        project=project.root,
+        confined=confined,
+        skip_permissions=confined or settings.permissions != "ask",
+        credential_remedy=access.remedy,
+        model_settings={key: config[key] for key in _MODEL_SETTINGS if key in config},
+        mcp_servers=() if confined else tuple(config.get("mcp_servers", ())),
+    )
+    return Installation(
+        name="codex",
+        agent=agent,
+        program="codex",
+        access=access,
+        home_folder=".codex",
+        home_variable="CODEX_HOME",
+        home_files=copies(home, [home / name for name in _INSTRUCTIONS], secrets, follow_links=True),
+        project_files=instruction_files(project, _INSTRUCTIONS, secrets),
+    )
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path)) if path.is_file() else {}
+    except tomllib.TOMLDecodeError as error:
+        raise Problem(f"{path} is not valid TOML: {error}", "Correct it, then run the same command again.") from None

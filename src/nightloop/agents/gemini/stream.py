@@ -1,0 +1,121 @@
+"""Decodes Gemini CLI's stream-json output."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from nightloop.agents.agent import Activity, Call
+from nightloop.agents.headless import EventDecoder, json_object
+from nightloop.outcomes import Fatal, Limited, Setback
+from nightloop.sandboxes.sandbox import Result
+from nightloop.text import one_line
+
+_SUBJECTS = ("command", "file_path", "pattern", "dir_path", "query", "prompt")
+_LONGEST_MESSAGE = 1 << 20
+# Its exit code is the HTTP status, modulo 256. No event has it.
+_STATUS_BY_EXIT = {status % 256: status for status in (401, 403, 408, 429, 500, 502, 503, 504)}
+_IMPLIED_STATUS = {
+    401: r"API.key.(not valid|invalid|expired)",
+    404: r"models/\S+ is not found|requested entity was not found",
+    429: r"quota|exhausted",
+    503: r"overloaded|high demand|unavailable|fetch failed|terminated|ECONN|ETIMEDOUT|socket|premature close",
+}
+_OUT_OF_CREDIT = re.compile(r"spend(ing)? cap|credits are depleted|limit: 0(?![\d.]\d)", re.I)
+_DELAY = re.compile(r"(?:retry|reset) (?:after|in) (?=\d)(?:(\d+)h)?(?:(\d+)m(?!s))?(?:(\d+)(?:\.\d+)?s)?")
+
+
+class _Stats(Struct):
+    total_tokens: int = 0
+
+
+class _Error(Struct):
+    message: str = ""
+
+
+class _Line(Struct):
+    type: str
+    role: str = ""
+    content: str = ""
+    tool_id: str = ""
+    tool_name: str = ""
+    parameters: dict[str, Any] = {}
+    output: str = ""
+    status: str = ""
+    message: str = ""
+    error: _Error = field(default_factory=_Error)
+    stats: _Stats = field(default_factory=_Stats)
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+
+
+def answer_tag(call: Call) -> str:
+    """Particular to the conversation, so that nothing quoted from a file or a diff can pass for the answer."""
+    return f"answer-{call.session[:8]}"
+
+
+class GeminiDecoder(EventDecoder):
+    program = "gemini"
+    _message = ""  # what the model has said since its last tool call
+    _warning = ""
+    _error = ""
+
+    def feed(self, line: bytes) -> Iterator[Activity]:
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            event, reply = _decode(line), self.reply
+            match event.type:
+                case _ if reply.finished:
+                    pass
+                case "init":
+                    self._started = True
+                case "message" if event.role == "assistant":
+                    reply.heard, self._message = True, (self._message + event.content)[-_LONGEST_MESSAGE:]
+                case "tool_use":
+                    yield from self._said(self._message)
+                    self._message = ""
+                    subject = next((event.parameters[name] for name in _SUBJECTS if name in event.parameters), "")
+                    yield from self._tool_started(event.tool_id, f"{event.tool_name} {subject}")
+                case "tool_result":
+                    yield from self._tool_ended(event.tool_id, event.output or event.error.message)
+                case "error":
+                    self._warning = event.message
+                case "result":
+                    reply.tokens = event.stats.total_tokens
+                    prose, answer = self._split_message()
+                    yield from self._said(prose)
+                    if event.status == "success":
+                        self._conclude(answer)
+                    else:
+                        self._error = one_line(event.error.message or self._warning, 1000) or "no reason was given"
+                        reply.finished, reply.setback = True, self._setback(0)
+
+    def finish(self, result: Result) -> None:
+        if self._error:
+            self.reply.setback = self._setback(_STATUS_BY_EXIT.get(result.code, 0))
+        super().finish(result)
+
+    def _split_message(self) -> tuple[str, dict[str, Any] | None]:
+        tag = answer_tag(self._call)
+        prose, opened, rest = self._message.rpartition(f"<{tag}>")
+        inside, closed, _ = rest.partition(f"</{tag}>")
+        if not (opened and closed):
+            return self._message, None
+        return prose, json_object(inside.strip().strip("`").removeprefix("json"))
+
+    def _setback(self, status: int) -> Setback:
+        text = self._error
+        implied = (status for status, words in _IMPLIED_STATUS.items() if re.search(words, text, re.I))
+        status = status or next(implied, 0)
+        if _OUT_OF_CREDIT.search(text):
+            return Fatal(f"gemini: {text}", "Raise the limit in the account or choose another model, then run again.")
+        if status == 429 and (delay := _DELAY.search(text)):
+            hours, minutes, seconds = (int(part or 0) for part in delay.groups())
+            return Limited(text, time.time() + hours * 3600 + minutes * 60 + seconds, one_model=True)
+        if status == 429 and "daily quota" in text:
+            return Limited(text, one_model=True)
+        return self._failure(status, text)
