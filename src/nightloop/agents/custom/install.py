@@ -1,0 +1,20 @@
+"""--agent-command. It is given nothing of the user's but what --env, --mount and --allow-host name."""
+
+from nightloop.agents.agent import Installation
+from nightloop.agents.custom.command import Program
+from nightloop.errors import Problem
+from nightloop.network.access import Access
+from nightloop.project import Project
+from nightloop.secrecy import Secrets
+from nightloop.settings import Settings
+
+
+def install(project: Project, settings: Settings, secrets: Secrets, confined: bool) -> Installation:
+    assert settings.agent_command
+    if settings.review != "never" and not settings.reviewer:
+        raise Problem(
+            "--agent-command cannot review work: it gives no verdict, and cannot be kept from changing files.",
+            "Add --reviewer claude (or codex, or gemini), or let checks alone decide with --review never --check CMD.",
+        )
+    access = Access(payer="whatever your --agent-command uses", metered=False, remedy="")
+    return Installation("custom", Program(settings.agent_command), "bash", access, plain=True)
