@@ -20,13 +20,18 @@ _ELSEWHERE = (
 _MOST_LISTED = 20
 
 
-def find_plan(folder: Path) -> Path:
+def candidates(folder: Path) -> list[Path]:
+    """Every file that could be the plan. `.claude/plan.md` rules out the others."""
     if (own := folder / ".claude" / "plan.md").is_file():
-        return own
-    candidates = [path for path in sorted(folder.glob("*")) if path.name.lower() in _NAMES]
-    candidates += [path for pattern in _ELSEWHERE for path in sorted(folder.glob(pattern))]
+        return [own]
+    paths = [path for path in sorted(folder.glob("*")) if path.name.lower() in _NAMES]
+    paths += [path for pattern in _ELSEWHERE for path in sorted(folder.glob(pattern))]
     # A link to a plan is not a second plan.
-    plans = list({path.resolve(): path for path in candidates if path.is_file()}.values())
+    return list({path.resolve(): path for path in paths if path.is_file()}.values())
+
+
+def find_plan(folder: Path) -> Path:
+    plans = candidates(folder)
     if not plans:
         raise Problem(f"There is no plan in {folder}.", EXAMPLE)
     if len(plans) > 1:
