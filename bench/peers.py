@@ -76,7 +76,9 @@ def medians(runners, run):
 
 def request_bytes():
     compare("Request bytes for each task, plan of 10", [work(r, items([0] * 10))[1] / 1000 for r in RUNNERS], "KB")
-    compare("Request bytes for a task, plan of 200", [work(r, items([0] * 200), only=1)[1] / 1000 for r in RUNNERS], "KB")
+    compare(
+        "Request bytes for a task, plan of 200", [work(r, items([0] * 200), only=1)[1] / 1000 for r in RUNNERS], "KB"
+    )
 
 
 def serial():
@@ -104,7 +106,13 @@ def dependencies():
         depth[name] = 1 + max((depth[earlier] for earlier in after[name]), default=0)
     bound = max(max(depth.values()), len(names) / 4) * 15  # no schedule can beat either
     took = work("nightloop", seconds, after, jobs=4, check="sleep 5")[0].seconds
-    row(f"40 tasks with dependencies, against a bound of {bound:.0f} s", f"{took:.0f} s", "-", "-", f"{took / bound:.2f}")
+    row(
+        f"40 tasks with dependencies, against a bound of {bound:.0f} s",
+        f"{took:.0f} s",
+        "-",
+        "-",
+        f"{took / bound:.2f}",
+    )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ def own_time(lab):
 def large_repository():
     with fresh_lab() as lab:
         dice = random.Random(1)
-        sources = {f"src/p{n % 50}/m{n % 2500}/f{n}.js": f"// {n}\n{dice.randbytes(700).hex()}\n" for n in range(50_000)}
+        sources = {
+            f"src/p{n % 50}/m{n % 2500}/f{n}.js": f"// {n}\n{dice.randbytes(700).hex()}\n" for n in range(50_000)
+        }
         lab.init({".gitignore": ".claude/\nnode_modules/\n", **sources})
         lab.git("gc", "-q")
         lab.write({f"node_modules/d{n % 1000}/lib/s{n % 5000}/f{n}.js": dice.randbytes(12_500) for n in range(40_000)})
@@ -70,7 +72,11 @@ def long_run():
         lab.plan(*(f"Write f{n}" for n in range(1000)))
         peaks = []
         measure(lab, "run", "--check", "true", sample=peaks.append)
-        row("1,000 tasks: peak memory after a tenth, and at the end", f"{peaks[len(peaks) // 10]:.0f} MB", f"{peaks[-1]:.0f} MB")
+        row(
+            "1,000 tasks: peak memory after a tenth, and at the end",
+            f"{peaks[len(peaks) // 10]:.0f} MB",
+            f"{peaks[-1]:.0f} MB",
+        )
         for command in (["status"], ["report"], ["logs"], ["clean", "--dry-run"]):
             row(f"  `{' '.join(command)}`", f"{measure(lab, *command).seconds:.2f} s")
 
@@ -91,7 +97,15 @@ def other_commands():
         lab.init()
         lab.scripts[""] = [bash("date +%N >> f"), done()]
         lab.plan("Write a")
-        for command in (["init"], ["doctor"], ["run"], ["do", "a"], ["loop", "a", "--count", "1"], ["status"], ["clean"]):
+        for command in (
+            ["init"],
+            ["doctor"],
+            ["run"],
+            ["do", "a"],
+            ["loop", "a", "--count", "1"],
+            ["status"],
+            ["clean"],
+        ):
             row(f"A small project: `{' '.join(command)}`", f"{measure(lab, *command).seconds:.2f} s")
 
 

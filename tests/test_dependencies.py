@@ -4,6 +4,8 @@ import pytest
 
 from nightloop.demo.model import bash, done, verdict
 
+from harness import wait_for
+
 INSTALL = "mkdir node_modules/new; touch node_modules/new/package.json; echo new >> manifest"
 
 
@@ -33,6 +35,31 @@ def test_patching_a_dependency_by_hand_calls_the_reviewer(lab):
     lab.reviewer = lambda request: verdict(False, "It edited the test runner.")
     lab("run", "--check", "sh node_modules/tester/run", "--retries", "0").expect(1, "edited by hand")
     assert "node_modules/tester/run" in lab.reviews[0].said[0].partition("<task>")[0]
+
+
+def side_by_side(lab, first, second, check):
+    """The second task finishes while the first is being checked."""
+    lab.write({"node_modules/old/package.json": "good"})
+    lab.plan("(Completed) Start", "First\n  - after: start", "Second\n  - after: start")
+    checking = lambda _: wait_for(lambda: any(e["task"] == "first" for e in lab.events("CheckStarted"))) and done()  # noqa: E731
+    lab.scripts = {"First": [bash(f"{first}; touch first"), done()], "Second": [bash(second), checking]}
+    lab("run", "--jobs", "2", "--check", f"test ! -f first || sleep 1; {check}", "--retries", "0").expect(1)
+    return lab.statuses()[1:]
+
+
+def test_what_a_failing_task_does_to_packages_stays_with_it(lab):
+    damage = "echo bad > node_modules/old/package.json"
+    assert side_by_side(lab, damage, "touch a", "grep good node_modules/old/package.json") == ["failed", "done"]
+
+
+def test_nothing_lands_on_a_package_that_only_a_failed_task_installed(lab):
+    check = "test ! -f first && { test ! -f user || test -d node_modules/new; }"
+    assert side_by_side(lab, INSTALL, "touch user", check) == ["failed", "failed"]
+
+
+def test_a_removed_package_is_removed_for_every_worker(lab):
+    check = "test ! -f user || test -d node_modules/old"
+    assert side_by_side(lab, "rm -r node_modules/old", "touch user", check) == ["done", "failed"]
 
 
 def test_workers_pick_up_what_another_installed(lab):

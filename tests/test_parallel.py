@@ -111,9 +111,11 @@ def test_a_limit_pauses_every_worker_and_they_restart_staggered(lab):
 def test_the_budget_holds_across_workers(lab):
     independent(lab, *(f"Spin {name}" for name in "abcd"))
     lab.scripts["Spin"] = [bash("true")]
-    lab("run", "--jobs", "4", "--check", "true", "--budget", "0.4").expect(3)
-    one_request = lab.model.requests[-1].size * 1e-6
-    assert 0.38 < sum(request.size for request in lab.model.requests) * 1e-6 < 0.4 + 4 * one_request
+    lab.write({"CLAUDE.md": "A long memory. " * 2000})
+    lab("run", "--jobs", "4", "--check", "true", "--budget", "4").expect(3)
+    one_request = max(request.size for request in lab.model.requests) * 1e-6
+    assert 3.9 < sum(request.size for request in lab.model.requests) * 1e-6 < 4 + 4 * one_request
+    assert len(lab.conversations()) == 4
 
 
 def propose(lab, **after):
@@ -162,3 +164,59 @@ def test_an_invalid_proposal_falls_back_to_plan_order(lab, after):
     lab.scripts["Write a"] = [done(status="blocked", question="Why?")]
     lab("run", "--jobs", "3", "--check", "true").expect(1, "Keeping to the plan's order")
     assert running_at_start(lab) == {name: set() for name in "abc"} and lab.statuses() == ["blocked", "done", "done"]
+
+
+def test_a_new_plan_with_the_same_ids_gets_its_own_proposal(lab):
+    asked = propose(lab, a="", b="")
+    for verb in ("Write", "Make"):
+        lab.plan(*(f"{verb} {name}\n  - id: write-{name}" for name in "ab"))
+        lab("run", "--jobs", "2", "--check", "true").expect(0)
+    assert asked["times"] == 2
+
+
+def test_an_idle_worker_takes_a_task_that_is_added_meanwhile(lab):
+    independent(lab, "Hold")
+
+    def add(request):
+        lab.write({".claude/plan.md": lab.read(".claude/plan.md") + "- Write b\n"})
+        return once(lab, "TaskEnded", "write-b", bash("touch held"))(request)
+
+    lab.scripts["Hold"] = [add, done()]
+    lab("run", "--jobs", "2", "--check", "true").expect(0, "2 done")
+
+
+def test_a_conflict_that_markers_cannot_show_is_reviewed_and_reported(lab):
+    independent(lab, "Draw a", "Draw b")
+    lab.scripts["Draw"] = [together(2, lambda r: bash(f"printf '\\0{task_of(r)[-1]}' > picture")), done()]
+    lab("run", "--jobs", "2", "--check", "true").expect(0, "could not be merged")
+    assert "undone other work" in lab.reviews[0].said[0]
+
+
+@pytest.mark.parametrize(("mine", "code"), [("harmless", 0), ("broken", 1)])
+def test_a_commit_of_the_users_during_the_checks_is_built_on_and_blamed_on_nobody(lab, mine, code):
+    independent(lab, "Write a", "Write b")
+    (gate := lab.folder / "gate").mkdir()
+    check = f"test ! -f broken && {{ ! ls *.txt || until test -f {gate}/open; do sleep 0.1; done; }}"
+    run = lab.start("run", "--jobs", "2", "--check", check, "--mount", f"{gate}:rw", "--retries", "0")
+    wait_for(lambda: len(lab.events("CheckStarted")) == 3)
+    lab.write({mine: ""})
+    lab.commit("Mine")
+    (gate / "open").touch()
+    run.finish().expect(code, "2 done")
+    assert sorted(lab.subjects()) == ["Mine", "Start", "Write a", "Write b"]
+
+
+def test_a_small_budget_is_not_split_into_useless_shares(lab):
+    independent(lab, "Write a")
+    lab("run", "--jobs", "8", "--budget", "0.08").expect(0)
+    assert len(lab.events("CallStarted")) == 2
+
+
+def test_a_stopped_queue_resumes_with_fewer_workers(lab):
+    independent(lab, *(f"Write {name}" for name in "abcd"))
+    run = lab.start("run", "--jobs", "3", "--check", "! ls *.txt || sleep 99")
+    wait_for(lambda: len(lab.events("CheckStarted")) == 4)
+    lab("stop", "--now").expect(0)
+    run.finish().expect(3)
+    lab("run", "--check", "true").expect(0, "4 done")
+    assert len(lab.work_requests) == 8 and all(len(lab.files_of(f"HEAD~{back}")) == 1 for back in range(4))

@@ -96,6 +96,16 @@ def test_a_task_that_is_edited_while_it_runs_is_started_again_with_its_files(lab
     assert lab.files_of() == ["a", "b"] and lab.subjects() == ["Start", "Write a"]
 
 
+@pytest.mark.parametrize("edited", [["Write b"], ["(Completed) Hold", "Write b"]])
+def test_a_task_that_is_removed_or_ticked_while_it_runs_does_not_land(lab, edited):
+    lab.init()
+    lab.plan("Hold", "Write b")
+    lab.scripts["Hold"] = [bash("touch held"), lambda _: lab.plan(*edited) or done()]
+    lab("run", "--check", "true").expect(0, "no longer to be done")
+    assert lab.subjects() == ["Start", "Write b"] and lab.files_of(lab.kept_refs()[0]) == ["held"]
+    assert lab.statuses() == ["done"] * len(edited)
+
+
 def test_only_from_and_limit_choose_tasks(lab):
     lab.init()
     lab.plan(*(f"Write {name}" for name in "abcde"))

@@ -123,7 +123,7 @@ def test_the_report_puts_what_needs_the_user_first(lab):
 def test_logs_read_as_a_transcript_with_secrets_masked(lab):
     lab.plan("Write a", "Show")
     lab.scripts["Show"] = [bash("touch b; printf '\\033[31m%s\\n' $SHOWN"), done()]
-    lab(*RUN, "--env", f"SHOWN={KEY}").expect(0)
+    lab(*RUN, "--env", f"SHOWN={KEY}", "--check", f"true {KEY}").expect(0)
     everything, one = lab("logs").expect(0).out, lab("logs", "show").expect(0, "> Show", "[secret]", "landed").out
     order = ["Write a", "echo a >>", "landed", "Show", "printf", "Every task is done"]
     assert sorted(order, key=everything.index) == order and "echo a >>" not in one
@@ -148,6 +148,9 @@ def test_notifications_for_a_question_a_long_wait_and_the_end(lab, web):
     assert [line.partition(":")[0] for line in news] == ["ended", "needs-you", "waiting"] and "<b>one</b>" in news[1]
     assert any("my project: blocked: Ask" in json.loads(request.body)["title"] for request in server.seen)
     lab(*RUN, "--notify", "nonsense").expect(2, "does not understand")
+    del lab.env["CLAUDE_CODE_OAUTH_TOKEN"]
+    lab(*RUN, "--notify-command", f"cat > {lab.folder}/why").expect(2)
+    wait_for(lambda: (lab.folder / "why").exists() and "No credentials" in (lab.folder / "why").read_text())
 
 
 def test_pr_pushes_the_runs_branch_and_nothing_is_pushed_otherwise(lab):
@@ -167,6 +170,12 @@ def test_pr_pushes_the_runs_branch_and_nothing_is_pushed_otherwise(lab):
     assert lab.git("log", "--all", "--format=%s", cwd=remote) == "Start"
 
     lab.plan("Write b")
+    gh = (lab.folder / "bin/gh").read_text()
+    lab.write({"bin/gh": "#!/bin/sh\nexit 4\n"}, lab.folder)
+    lab(*RUN, "--pr").expect(2, "gh auth login")
+    lab.write({"bin/gh": '#!/bin/sh\ntest "$1" = auth\n'}, lab.folder)
+    lab(*RUN, "--pr").expect(2, "1 done", "could not open a pull request")
+    lab.write({"bin/gh": gh}, lab.folder)
     lab(*RUN, "--pr").expect(0, "Pull request: https://example.com/1")
     branch, asked = f"nightloop/{lab.runs()[-1].name}", (lab.folder / "gh").read_text()
     assert lab.git("rev-parse", branch, cwd=remote) == lab.git("rev-parse", "HEAD")

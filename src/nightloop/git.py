@@ -148,4 +148,5 @@ def _argv(args: tuple[str, ...]) -> list[str]:
 
 
 def _failure(args: tuple[str, ...], stderr: bytes) -> GitFailed:
-    return GitFailed(f"git {args[0]} failed: {stderr[-2000:].decode(errors='replace').strip()}")
+    command = next(word for word in args if word != "-c" and "=" not in word)
+    return GitFailed(f"git {command} failed: {stderr[-2000:].decode(errors='replace').strip()}")

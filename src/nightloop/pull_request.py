@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 from nightloop.errors import Problem
-from nightloop.git import Git, GitFailed
+from nightloop.git import Git
 from nightloop.journal.state import State
 from nightloop.project import Project
 from nightloop.text import one_line
@@ -18,6 +18,8 @@ def check_ready(project: Project, branch: str | None) -> None:
         raise Problem("--pr needs the GitHub CLI.", "Install `gh` and run `gh auth login`.")
     git = Git(project.root)
     _remote(git)
+    if (status := _gh(project, "auth", "status")).returncode:
+        raise Problem(f"gh is not logged in: {one_line(status.stderr)}", "Run `gh auth login`, or set GH_TOKEN.")
     if branch and branch in (_default_branch(git), "main", "master"):
         raise Problem(f"--pr would push straight to {branch}.", "Name another --branch, or none.")
 
@@ -27,33 +29,35 @@ def open_pull_request(project: Project, state: State, branch: str | None) -> str
     assert state.start and state.based
     git, head = Git(project.root, {"GIT_TERMINAL_PROMPT": "0"}), branch or f"nightloop/{state.start.run}"
     remote = _remote(git)
-    try:
-        git("push", "--quiet", remote, f"{state.tip.commit}:refs/heads/{head}")
-    except GitFailed as failure:
-        raise Problem(
-            str(failure),
-            f"The commits are safe. Push them with: git push {remote} {state.tip.commit}:refs/heads/{head}",
-        ) from None
+    # A stalled connection gives up, rather than hold the project for ever.
+    patience = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120")
+    git(*patience, "push", "--quiet", remote, f"{state.tip.commit}:refs/heads/{head}")
     started_on = None if branch else state.based.branch
     base = [f"--base={started_on}"] if started_on and git.resolve(f"refs/remotes/{remote}/{started_on}") else []
     title = one_line(f"nightloop: {state.start.title}", 100)
-    done = _gh(project, state, "create", f"--head={head}", *base, f"--title={title}")
+    report = report_markdown(state)
+    done = _gh(project, "pr", "create", f"--head={head}", *base, f"--title={title}", "--body-file=-", stdin=report)
     if done.returncode and "already exists" in done.stderr:
-        done = _gh(project, state, "comment", head)
+        done = _gh(project, "pr", "comment", head, "--body-file=-", stdin=report)
     if done.returncode:
-        remedy = (
-            f"The branch is pushed. Try: nightloop report --markdown | gh pr create --head {head} -t nightloop -F -"
-        )
-        raise Problem(f"gh could not open a pull request: {done.stderr.strip()}", remedy)
+        raise Problem(f"{head} is pushed, but gh could not open a pull request: {done.stderr.strip()}")
     return done.stdout.strip()
 
 
-def _gh(project: Project, state: State, *arguments: str) -> "subprocess.CompletedProcess[str]":
+def _gh(project: Project, *arguments: str, stdin: str = "") -> "subprocess.CompletedProcess[str]":
     env = Git(project.root).env | {"GH_PROMPT_DISABLED": "1"}
-    argv = ["gh", "pr", *arguments, "--body-file=-"]
-    return subprocess.run(
-        argv, cwd=project.root, env=env, input=report_markdown(state), capture_output=True, encoding="utf-8"
-    )
+    try:
+        return subprocess.run(
+            ["gh", *arguments],
+            cwd=project.root,
+            env=env,
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=120,
+        )
+    except subprocess.TimeoutExpired:
+        raise Problem("gh gave no answer in two minutes.", "Check your connection to GitHub.") from None
 
 
 def _remote(git: Git) -> str:

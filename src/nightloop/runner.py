@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import click
+from msgspec.structs import replace
 
 from nightloop import pull_request
 from nightloop.agents.choose import Crew, choose_crew
@@ -14,6 +15,7 @@ from nightloop.awake import stay_awake
 from nightloop.config import project_file
 from nightloop.engine.context import Run
 from nightloop.engine.outfit import Outfitter
+from nightloop.engine.policy import Stop
 from nightloop.engine.supervise import Job, supervise
 from nightloop.engine.worker import Worker
 from nightloop.errors import Problem
@@ -74,7 +76,7 @@ def carry_out(
     run = Run(project, settings, journal, source, history, crew)
     with contextlib.ExitStack() as stack:
         journal.views += [stack.enter_context(display) for display in displays]
-        journal.views.append(notify.notifier(settings.notify, settings.notify_command))
+        journal.views.append(notify.notifier(settings))
         stack.enter_context(stay_awake())
         journal.write(
             ev.RunStarted(
@@ -94,15 +96,22 @@ def carry_out(
         )
         for warning in (*warnings, *crew.warnings):
             journal.write(ev.Notice("warning", warning))
-        disks = folder / "workers"
-        ended = asyncio.run(supervise(run, lambda n: Worker(n, run, outfitter, workspace(), disks / str(n)), job))
-    if (
-        settings.pr
-        and ended.code in (0, 1, 3)
-        and any(task.ended and task.ended.commit for task in journal.state.with_fate("done"))
-    ):
-        click.echo(f"Pull request: {pull_request.open_pull_request(project, journal.state, settings.branch)}", err=True)
-    return ended.code
+
+        def worker(number: int) -> Worker:
+            return Worker(number, run, outfitter, workspace(), folder / "workers" / str(number))
+
+        return asyncio.run(supervise(run, worker, job, functools.partial(_hand_over, run))).code
+
+
+def _hand_over(run: Run, stop: Stop) -> Stop:
+    if not run.settings.pr or not any(task.ended and task.ended.commit for task in run.state.with_fate("done")):
+        return stop
+    ended = replace(run.state, end=ev.RunEnded(stop.code, stop.reason, resumable=stop.code > 1))
+    try:
+        address = pull_request.open_pull_request(run.project, ended, run.settings.branch)
+    except Problem as problem:
+        return Stop(2, f"{stop.reason}\n{problem}\nThe commits are safe. Run the same command to try again.")
+    return Stop(stop.code, f"{stop.reason}\nPull request: {address}")
 
 
 def _budget(settings: Settings, crew: Crew, warnings: list[str]) -> float | None:

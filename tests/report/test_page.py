@@ -81,7 +81,11 @@ def test_text_stays_text_and_secrets_stay_out(lab, report):
     for place in (".title", ".step.say", ".added >> nth=0"):
         assert MARKUP in task.locator(place).text_content()
     assert page.locator("img").count() == 0 and page.locator("script").count() == 1
-    assert task.locator(".file", has_text="may hold secrets").locator("b").all_inner_texts() == [".env", "deploy.txt"]
+    assert task.locator(".file", has_text="may hold secrets").locator("b").all_inner_texts() == [
+        ".env",
+        "config.py",
+        "deploy.txt",
+    ]
     expect(task.locator(".file", has_text="config.py")).to_contain_text("token = [secret]")
     for secret in (KEY, body, "correct-horse", "HOST=inner"):
         assert secret not in page.content()

@@ -10,7 +10,7 @@ import click
 from nightloop.journal.runs import live_process, run_folders
 from nightloop.journal.tail import Tail
 from nightloop.project import Project
-from nightloop.views.lines import Line, print_lines, print_text
+from nightloop.views.lines import print_text
 
 FIRST_ANSWER = 15.0  # a bad key shows well within this, while the user is still there to hear of it
 
@@ -35,9 +35,9 @@ def detach(project: Project) -> int:
         log.unlink()
         return run.returncode
     log.replace(project.state / "detached.log")
-    print_lines([Line(f"\nRunning in the background as process {run.pid}.", "good")])
-    print_lines(
-        [Line("Follow it with `nightloop status --watch` or `nightloop logs -f`; end it with `nightloop stop`.")]
+    click.echo(f"\nRunning in the background as process {run.pid}.", err=True)
+    click.echo(
+        "Follow it with `nightloop status --watch` or `nightloop logs -f`; end it with `nightloop stop`.", err=True
     )
     return 0
 

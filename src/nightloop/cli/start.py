@@ -18,6 +18,7 @@ from nightloop.settings import Settings
 from nightloop.sources.source import Source
 from nightloop.text import one_line, some
 from nightloop.units import count
+from nightloop.views import notify
 from nightloop.views.displays import display
 from nightloop.views.lines import Line, print_lines
 from nightloop.views.log import EVERYTHING, Detail
@@ -37,45 +38,56 @@ def start(project: Project, mode: Mode, flags: dict[str, Any]) -> int:
     found = (mode.found_check,) if mode.found_check else ()
     preset = {name: None for name in LOOP_ONLY if name not in flags} | dict(mode.preset)
     settings, warnings = load_settings(project, given(flags), {"check": found}, preset)
-    dry_run, as_json = flags.get("dry_run", False), flags.get("json", False)
+    dry_run = flags.get("dry_run", False)
     if flags.get("detach") and not dry_run:
         from nightloop.cli.detach import detach
 
         return detach(project)
-    with contextlib.nullcontext() if dry_run else exclusive(project):
-        last = None if flags.get("fresh") else latest_run(project, mode.key)
-        state = earlier = read_state(last) if last else State()
-        source = mode.source(settings, state, last) if last and not state.is_over else None
-        if not last or not source or not source.continues(state):
-            state, folder = State(), new_run(project)
-            source = mode.source(settings, state, folder)
-        else:
-            folder = last
-        was_found = bool(found) and settings.check is found
-        if was_found and (source.checks or settings.sandbox == "none"):
-            settings, was_found = dataclasses.replace(settings, check=()), False
-        if was_found and not as_json:
-            print_lines(
-                [
-                    Line(
-                        f"Found the check `{mode.found_check}`; use --check for another, or --no-check for none.",
-                        "quiet",
-                    )
-                ]
-            )
-        if dry_run:
-            _preview(project, settings, source, last if folder == last else None, warnings)
-            return 0
-        if folder != last and not source.outstanding(state):
-            nothing = Line(f"Nothing to do in {source.title}. {source.ending(state)[1]}", "good")
-            print_lines([] if as_json else [*(Line(warning, "warning") for warning in source.warnings()), nothing])
-            return 0
-        if folder != last:
-            _require_merged(project, earlier)
-        from nightloop.runner import carry_out
+    try:
+        with contextlib.nullcontext() if dry_run else exclusive(project):
+            return _start(project, mode, flags, settings, warnings, was_found=bool(found) and settings.check is found)
+    except Problem as problem:
+        if not dry_run:  # under cron, nobody else would hear of it
+            notify.send(settings, str(project.root), "", "ended", "the run could not start", str(problem))
+        raise
 
-        displays = [display(as_json, EVERYTHING if flags.get("live") else mode.detail), *mode.displays]
-        return carry_out(project, settings, source, folder, displays, warnings)
+
+def _start(
+    project: Project, mode: Mode, flags: dict[str, Any], settings: Settings, warnings: list[str], was_found: bool
+) -> int:
+    dry_run, as_json = flags.get("dry_run", False), flags.get("json", False)
+    last = None if flags.get("fresh") else latest_run(project, mode.key)
+    state = earlier = read_state(last) if last else State()
+    source = mode.source(settings, state, last) if last and not state.is_over else None
+    if not last or not source or not source.continues(state):
+        state, folder = State(), new_run(project)
+        source = mode.source(settings, state, folder)
+    else:
+        folder = last
+    if was_found and (source.checks or settings.sandbox == "none"):
+        settings, was_found = dataclasses.replace(settings, check=()), False
+    if was_found and not as_json:
+        print_lines(
+            [
+                Line(
+                    f"Found the check `{mode.found_check}`; use --check for another, or --no-check for none.",
+                    "quiet",
+                )
+            ]
+        )
+    if dry_run:
+        _preview(project, settings, source, last if folder == last else None, warnings)
+        return 0
+    if folder != last and not source.outstanding(state):
+        nothing = Line(f"Nothing to do in {source.title}. {source.ending(state)[1]}", "good")
+        print_lines([] if as_json else [*(Line(warning, "warning") for warning in source.warnings()), nothing])
+        return 0
+    if folder != last:
+        _require_merged(project, earlier)
+    from nightloop.runner import carry_out
+
+    displays = [display(as_json, EVERYTHING if flags.get("live") else mode.detail), *mode.displays]
+    return carry_out(project, settings, source, folder, displays, warnings)
 
 
 def _require_merged(project: Project, earlier: State) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from nightloop.errors import Problem
 from nightloop.journal import events as ev
 from nightloop.journal.file import read_state
-from nightloop.journal.runs import STOP_NOW, STOP_SOON, leave_in_inbox, live_process, run_folders
+from nightloop.journal.runs import leave_in_inbox, live_process, request_stop, run_folders
 from nightloop.journal.tail import Tail
 from nightloop.project import Project, find_project
 from nightloop.text import nearest, one_line
@@ -31,14 +31,18 @@ def chosen_run(name: str | None) -> tuple[Project, Path]:
     return project, folders[name or next(iter(folders))]
 
 
+def _runner(project: Project, folder: Path) -> int | None:
+    return live_process(project) if run_folders(project)[0] == folder else None
+
+
 def show_status(run: str | None, watch: bool, as_json: bool) -> None:
     project, folder = chosen_run(run)
     if watch and not as_json:
         _watch(project, folder)
         return
     while True:
-        process, state = live_process(project), Tail(folder).skip_to_now().state
-        process = None if state.end or run_folders(project)[0] != folder else process
+        process, state = _runner(project, folder), Tail(folder).skip_to_now().state
+        process = None if state.end else process
         if as_json:
             print_text(msgspec.json.encode(status_json(state, process)).decode() + "\n")
         else:
@@ -73,7 +77,7 @@ def _following(project: Project, tail: Tail) -> Iterator[ev.AnyEvent]:
 
 def show_logs(run: str | None, task: str | None, follow: bool) -> None:
     project, folder = chosen_run(run)
-    if task and not follow and task not in (known := read_state(folder).tasks):
+    if task and not (follow and _runner(project, folder)) and task not in (known := read_state(folder).tasks):
         raise Problem(f"This run has no task {task!r}.", nearest(task, known, "`nightloop tasks` lists the ids."))
     tail, batch = Tail(folder, task), list[Line]()
     for event in _following(project, tail) if follow else tail.read():
@@ -94,7 +98,7 @@ def show_report(run: str | None, markdown: bool, html: Path | None, open_it: boo
 
         print_text(report_markdown(read_state(folder)))
     elif not html and not open_it:
-        print_lines(status_lines(read_state(folder), live_process(project), most=1000, progress=False))
+        print_lines(status_lines(read_state(folder), _runner(project, folder), most=1000, progress=False))
     if html or open_it:
         from nightloop.secrecy import Secrets
         from nightloop.views.html.page import report_html
@@ -125,7 +129,7 @@ def stop(now: bool) -> None:
     if not (process := live_process(project)):
         print_lines([Line("Nothing is running in this project.")])
         return
-    os.kill(process, STOP_NOW if now else STOP_SOON)
+    request_stop(project, "now" if now else "soon")
     if not now:
         print_lines([Line("It will stop after the tasks under way. To stop at once: nightloop stop --now")])
         return

@@ -7,17 +7,16 @@ import uuid
 import msgspec
 
 from nightloop.agents.agent import Call
-from nightloop.engine import landing
-from nightloop.engine.baseline import take_baseline
+from nightloop.engine.baseline import catch_up
 from nightloop.engine.calls import call_agent
 from nightloop.engine.context import Run
+from nightloop.engine.merging import verify_and_land
 from nightloop.engine.steering import guidance
-from nightloop.engine.verify import Evidence, Verifier
 from nightloop.engine.worker import Worker
 from nightloop.journal import events as ev
-from nightloop.journal.events import Answer, Position, Work
+from nightloop.journal.events import Answer
 from nightloop.journal.state import TaskState
-from nightloop.outcomes import Blocked, Conflicted, Discarded, Landed, Outcome, Rejected, Setback, Superseded
+from nightloop.outcomes import Blocked, Discarded, Outcome, Rejected, Setback
 from nightloop.prompts import prompt
 from nightloop.task import Task
 from nightloop.text import one_line, shorten, some
@@ -44,17 +43,13 @@ async def attempt(run: Run, worker: Worker, task: Task) -> Outcome:
     change = await worker.workspace.inspect(progress.work)
     for path in sorted(change.leaking):
         run.journal.write(ev.Notice("secret", path, task.id))
-    return _objection(run, change) or await _verify_and_land(run, worker, task, progress.work, change)
-
-
-async def _catch_up(run: Run, worker: Worker) -> None:
-    await landing.catch_up(run)
-    await take_baseline(run, worker)
+    return _objection(run, change) or await verify_and_land(run, worker, task, progress.work, change)
 
 
 async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskState) -> Setback | None:
     if not progress.work:
-        await _catch_up(run, worker)
+        async with run.moving_tip:
+            await catch_up(run, worker)
         run.journal.write(ev.Saved(task.id, await worker.workspace.begin(run.state.tip)))
     assert progress.work
     if not progress.unsaved:
@@ -142,49 +137,3 @@ def _objection(run: Run, change: Change) -> Setback | None:
     if not change.paths and run.settings.review == "never" and not run.settings.accept_empty:
         return Rejected("nothing changed", "You said it was done, but no file has changed.")
     return None
-
-
-async def _verify_and_land(run: Run, worker: Worker, task: Task, work: Work, change: Change) -> Outcome:
-    verifier = Verifier(run, worker, task, change)
-    await _catch_up(run, worker)
-    with run.queue.join() as place:
-        while True:
-            onto = await place.base()
-            replay = await asyncio.to_thread(run.history.replay, work, onto)
-            place.put_forward(None if replay.conflicts else replay.tree)
-            candidate = Work(Position(run.state.tip.commit, onto), replay.tree)
-            if replay.conflicts:
-                files = some(list(replay.conflicts), 20)
-                verdict: Evidence | Setback = Conflicted(f"conflict in {files}", prompt("conflict", files=files))
-            else:
-                verdict = await verifier.judge(candidate)
-            if not isinstance(verdict, Evidence | Rejected | Conflicted):
-                return verdict
-            if not isinstance(verdict, Evidence):
-                place.put_forward(None)
-            if not await place.turn(onto):
-                continue
-            async with run.moving_tip:
-                if onto != run.state.tip.view or _is_stale(verdict, run):
-                    continue
-                if run.source.has_changed(task):
-                    return Superseded()
-                if isinstance(verdict, Evidence):
-                    await landing.land(run, task, replay.tree, change, verdict)
-                    return Landed()
-                return _rebased(run, task, work, replay.tree, verdict)
-
-
-def _is_stale(verdict: Evidence | Setback, run: Run) -> bool:
-    """A check that was allowed to fail may have become a gate while this waited its turn."""
-    return isinstance(verdict, Evidence) and not all(map(run.is_failing, verdict.failing))
-
-
-def _rebased(run: Run, task: Task, work: Work, tree: str, verdict: Rejected | Conflicted) -> Setback:
-    """The agent must see what failed, which is its work on the new tip."""
-    if not run.state.based or work.base == run.state.tip:
-        return verdict
-    run.journal.write(ev.Saved(task.id, Work(run.state.tip, tree)))
-    return msgspec.structs.replace(
-        verdict, feedback=f"Your files now include work that landed meanwhile.\n\n{verdict.feedback}"
-    )

@@ -63,19 +63,16 @@ async def consult(
 
 
 async def propose_order(run: Run, worker: Worker) -> None:
-    ordering = run.source.ordering()
-    if not ordering or not (tasks := ordering.unordered(run.source.outstanding(run.state))):
+    if not (ordering := run.source.ordering()):
         return
-    listed = "\n".join(f"{task.id}: {one_line(task.text, 300)}" for task in tasks)
-    schema = list_schema({"id": {"type": "string"}, "after": _IDS})
-    try:
-        rows = await consult(run, worker, prompt("order"), f"The plan's tasks:\n{listed}", schema, _Needs)
-        ordering.accept(tasks, {row.id: row.after for row in rows})
-    except ValueError as error:
-        ordering.forget()
-        run.journal.write(
-            ev.Notice("warning", f"Keeping to the plan's order, since the proposed one is no use: {error}")
-        )
-        return
-    shown = [f"{name} after {some(list(after))}" for name, after in ordering.after.items() if after]
-    run.journal.write(ev.Notice("info", "\n".join(["Proposed dependencies:", *(shown or ["none"])])))
+    if tasks := ordering.to_ask_about():
+        listed = "\n".join(f"{task.id}: {one_line(task.text, 300)}" for task in tasks)
+        schema = list_schema({"id": {"type": "string"}, "after": _IDS})
+        try:
+            rows = await consult(run, worker, prompt("order"), f"The plan's tasks:\n{listed}", schema, _Needs)
+            ordering.accept(tasks, {row.id: row.after for row in rows})
+        except ValueError as error:
+            run.journal.write(ev.Notice("warning", f"Keeping to the plan's order; the proposed one is no use: {error}"))
+    if proposed := ordering.proposed():
+        shown = [f"{name} after {some(list(after))}" for name, after in proposed.items() if after]
+        run.journal.write(ev.Notice("info", "\n".join(["Proposed dependencies:", *(shown or ["none"])])))

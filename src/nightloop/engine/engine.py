@@ -1,6 +1,7 @@
 """The loop: a free worker takes a task and attempts it until the policy says otherwise."""
 
 import asyncio
+import contextlib
 import random
 import shutil
 import time
@@ -8,7 +9,7 @@ from collections.abc import Callable
 
 from nightloop.engine import landing, policy, recovery, schedule
 from nightloop.engine.attempt import attempt
-from nightloop.engine.baseline import take_baseline
+from nightloop.engine.baseline import catch_up
 from nightloop.engine.consult import propose_order
 from nightloop.engine.context import Run
 from nightloop.engine.pacing import Halt
@@ -30,15 +31,15 @@ class Engine:
         """`worker` gives the same worker for the same number."""
         self._run, self._worker = run, worker
         self._taken: set[str] = set()
-        self._task_ended = asyncio.Condition()
+        self._task_ended = asyncio.Event()
 
     async def work(self) -> Stop:
         run = self._run
         await recovery.recover(run, self._worker)
-        if tasks := self._outstanding():
+        if (tasks := self._outstanding()) or run.state.running:
             workers = [self._worker(number) for number in range(run.settings.jobs)]
             async with asyncio.TaskGroup() as group:
-                group.create_task(take_baseline(run, workers[0]))
+                group.create_task(self._prepare(workers[0]))
                 for worker in workers[1 : len(tasks)]:
                     group.create_task(worker.open())
             await propose_order(run, workers[0])
@@ -46,6 +47,11 @@ class Engine:
                 for worker in workers:
                     group.create_task(self._keep_busy(worker))
         return self._conclude()
+
+    async def _prepare(self, worker: Worker) -> None:
+        await worker.open()
+        async with self._run.moving_tip:
+            await catch_up(self._run, worker)
 
     async def _keep_busy(self, worker: Worker) -> None:
         while task := await self._next_task(worker):
@@ -55,9 +61,7 @@ class Engine:
                 if halt.stop.code == 2:
                     raise
                 self._run.pacer.stopping = halt.stop  # the others may still land what they have
-            self._taken.remove(task.id)
-            async with self._task_ended:
-                self._task_ended.notify_all()
+            self._release(task.id)
 
     async def _see_through(self, worker: Worker, task: Task) -> None:
         run, progress = self._run, self._run.state.running[task.id]
@@ -94,22 +98,40 @@ class Engine:
 
     async def _next_task(self, worker: Worker) -> Task | None:
         run = self._run
-        async with self._task_ended:
-            while not run.pacer.stopping:
-                if task := schedule.pick(self._outstanding(), run.state, self._taken, worker.number, run.settings.jobs):
-                    stop = policy.out_of_means(run.state, run.settings, time.time())
-                    if stop and task.id not in run.state.running:
-                        run.pacer.stopping = stop
-                        break
-                    self._taken.add(task.id)
-                    run.journal.write(ev.TaskStarted(task.id, task.title, task.digest, worker.number))
-                    landing.record(run, task.id, "running")
-                    return task
-                if not run.state.running:
+        while not run.pacer.stopping:
+            tasks = self._outstanding()
+            mine = schedule.interrupted(run.state, self._taken, worker.number, run.settings.jobs)
+            if mine and (unwanted := mine - {task.id for task in tasks}):
+                await self._drop(unwanted.pop(), worker)
+            elif task := schedule.pick(tasks, run.state, self._taken, worker.number, run.settings.jobs):
+                if task.id not in run.state.running and (
+                    stop := policy.out_of_means(run.state, run.settings, time.time())
+                ):
+                    run.pacer.stopping = stop
                     break
-                await self._task_ended.wait()
-            self._task_ended.notify_all()
+                self._taken.add(task.id)
+                run.journal.write(ev.TaskStarted(task.id, task.title, task.digest, worker.number))
+                landing.record(run, task.id, "running")
+                return task
+            elif run.state.running or self._taken:
+                with contextlib.suppress(TimeoutError):  # the user may add a task meanwhile
+                    await asyncio.wait_for(self._task_ended.wait(), 1)
+            else:
+                break
         return None
+
+    async def _drop(self, task: str, worker: Worker) -> None:
+        """For a task under way that the user has ticked or removed."""
+        progress = self._run.state.running[task]
+        self._taken.add(task)
+        await landing.park(self._run, progress, "discarded", "it is no longer to be done")
+        await worker.finish_task(progress)
+        self._release(task)
+
+    def _release(self, task: str) -> None:
+        self._taken.remove(task)
+        self._task_ended.set()
+        self._task_ended = asyncio.Event()
 
     def _outstanding(self) -> list[Task]:
         run = self._run

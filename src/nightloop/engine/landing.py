@@ -16,14 +16,12 @@ from nightloop.text import one_line, some
 from nightloop.workspaces.change import Change
 from nightloop.workspaces.workspace import Commit
 
-_STATUS: dict[ev.Fate, Status] = {"done": "done", "failed": "failed", "blocked": "blocked"}
+_STATUS: dict[ev.Fate, Status] = {"done": "done", "failed": "failed", "blocked": "blocked", "discarded": "open"}
 
 
-async def catch_up(run: Run, starting: bool = False) -> None:
-    async with run.moving_tip:
-        if based := await asyncio.to_thread(run.history.catch_up, run.state, starting):
-            run.journal.write(based)
-            run.queue.changed()
+async def take_base(run: Run, starting: bool) -> None:
+    if based := await asyncio.to_thread(run.history.catch_up, run.state, starting):
+        run.journal.write(based)
 
 
 async def land(run: Run, task: Task, view: str, change: Change, evidence: Evidence) -> None:

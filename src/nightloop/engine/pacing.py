@@ -10,6 +10,7 @@ from nightloop.journal import events as ev
 from nightloop.journal.file import Journal
 from nightloop.settings import Settings
 
+LEAST_SHARE = 1.0  # dollars; a call that is cut off at once has spent its share for nothing
 STAGGER = 1.0  # between workers that restart after a wait
 
 
@@ -46,7 +47,8 @@ class Pacer:
                 break
             else:
                 await asyncio.sleep(0.1)
-        allowance = free / max(1, self._settings.jobs - len(self._allowances))
+        callers = min(self._settings.jobs, self._journal.state.outstanding) - len(self._allowances)
+        allowance = max(free / max(1, callers), min(free, LEAST_SHARE))
         self._allowances.append(allowance)
         try:
             yield allowance

@@ -20,13 +20,9 @@ async def recover(run: Run, worker: Callable[[int], Worker]) -> None:
         if task.work and not await asyncio.to_thread(run.history.holds, task.work):  # git has pruned it
             run.journal.write(ev.Saved(task.id, None))
         await salvage(run, worker(task.worker), task.id)
-    await landing.catch_up(run, starting=True)
+    await landing.take_base(run, starting=True)
     if state.waiting and not policy.pause_still_applies(state.waiting, run.settings):
         run.journal.write(ev.WaitOver())
-    landing.record_endings(run)
-    outstanding = {task.id for task in run.source.outstanding(state)}
-    for task in [task for task in state.running.values() if task.id not in outstanding]:
-        await landing.park(run, task, "discarded", "it is no longer to be done")
 
 
 async def salvage(run: Run, worker: Worker, task: str) -> None:

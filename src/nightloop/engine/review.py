@@ -32,11 +32,11 @@ class _Verdict(msgspec.Struct):
     reason: str
 
 
-def reason_to_review(mode: str, change: Change, gated: bool, weakened: list[str]) -> str | None:
+def reason_to_review(mode: str, change: Change, gated: bool, doubts: dict[str, list[str]]) -> str | None:
     if mode == "never":
         return None
-    if weakened:
-        return f"it removed or rewrote tests or check settings ({some(weakened)})"
+    if found := [f"{doubt} ({some(files)})" for doubt, files in doubts.items() if files]:
+        return ", and ".join(found)
     if not change.paths:
         return "it changed no files"
     if not gated:

@@ -7,12 +7,13 @@ from nightloop.task import Task
 
 
 def pick(tasks: Sequence[Task], state: State, taken: Collection[str], worker: int, jobs: int) -> Task | None:
-    """An interrupted task goes back to the worker that holds its conversation."""
-    resumed = {task.id for task in state.running.values() if task.worker % jobs == worker}.difference(taken)
+    resumed = interrupted(state, taken, worker, jobs)
     if resumed and (task := next((task for task in tasks if task.id in resumed), None)):
         return task
     unmet = unfinished(tasks, state)
-    ready = (task for task in tasks if task.id not in state.running and unmet.isdisjoint(task.after))
+    ready = (
+        task for task in tasks if task.id not in state.running and task.id not in taken and unmet.isdisjoint(task.after)
+    )
     if jobs == 1:
         return next(ready, None)
     if any(task.alone for task in tasks if task.id in state.running):
@@ -26,6 +27,11 @@ def pick(tasks: Sequence[Task], state: State, taken: Collection[str], worker: in
         together.append(task)
     chains = _chain_lengths(tasks) if len(together) > 1 else {}
     return max(together, key=lambda task: chains.get(task.id, 0), default=None)
+
+
+def interrupted(state: State, taken: Collection[str], worker: int, jobs: int) -> set[str]:
+    """These go back to the worker that holds their conversation."""
+    return {task.id for task in state.running.values() if task.worker % jobs == worker}.difference(taken)
 
 
 def unfinished(tasks: Sequence[Task], state: State) -> set[str]:

@@ -3,32 +3,35 @@
 import asyncio
 import contextlib
 import errno
-import functools
 import signal
+import time
 from collections.abc import Awaitable, Callable
 
 from nightloop.engine import landing, recovery
 from nightloop.engine.context import Run
 from nightloop.engine.engine import Engine
-from nightloop.engine.pacing import Halt, sleep_until
+from nightloop.engine.pacing import Halt
 from nightloop.engine.policy import Stop
 from nightloop.engine.worker import Worker
 from nightloop.errors import Problem, disk_full
 from nightloop.files import remove_tree
 from nightloop.git import abandon_expendable
 from nightloop.journal import events as ev
-from nightloop.journal.runs import STOP_NOW, STOP_SOON
+from nightloop.journal.runs import stop_requested
 from nightloop.sandboxes.sandbox import SandboxLost
 from nightloop.workspaces.script import FilesUnusable
 
 TIME_TO_SAVE = 1.2  # the files stay on the worker's disk in any case
 Job = Callable[[Run, Callable[[int], Worker]], Awaitable[Stop]]
 _CARRY_ON = "Run the same command to carry on."
+ASKED = Stop(3, f"Stopped as asked. {_CARRY_ON}")
 _EXPECTED = (Problem, OSError, SandboxLost, FilesUnusable)
 
 
-async def supervise(run: Run, make_worker: Callable[[int], Worker], job: Job | None) -> ev.RunEnded:
-    """A job is done instead of the source's tasks, and cannot be resumed."""
+async def supervise(
+    run: Run, make_worker: Callable[[int], Worker], job: Job | None, hand_over: Callable[[Stop], Stop]
+) -> ev.RunEnded:
+    """A job is done instead of the source's tasks, and cannot be resumed. `hand_over` has the last word."""
     workers: dict[int, Worker] = {}
 
     def worker(number: int) -> Worker:
@@ -37,12 +40,11 @@ async def supervise(run: Run, make_worker: Callable[[int], Worker], job: Job | N
     async def work() -> Stop:
         if not job:
             return await Engine(run, worker).work()
-        await landing.catch_up(run, starting=True)
+        await landing.take_base(run, starting=True)
         return await job(run, worker)
 
     try:
-        stop = await _until_stopped(run, asyncio.create_task(work()))
-        ended = ev.RunEnded(stop.code, stop.reason, resumable=stop.code > 1 and not job)
+        stop = await _until_stopped(run, asyncio.create_task(work()), steerable=not job)
         with contextlib.suppress(*_EXPECTED, TimeoutError):
             async with asyncio.timeout(TIME_TO_SAVE):
                 await recovery.put_down(run, worker)
@@ -50,6 +52,9 @@ async def supervise(run: Run, make_worker: Callable[[int], Worker], job: Job | N
             landing.record_endings(run)
             for task in run.state.running:
                 landing.record(run, task, "open")
+        if stop.code in (0, 1, 3) and stop != ASKED:
+            stop = await asyncio.to_thread(hand_over, stop)
+        ended = ev.RunEnded(stop.code, stop.reason, resumable=stop.code > 1 and not job)
         try:
             run.journal.write(ended)
         except OSError:
@@ -62,7 +67,7 @@ async def supervise(run: Run, make_worker: Callable[[int], Worker], job: Job | N
         await asyncio.gather(*(each.close() for each in workers.values()))
 
 
-async def _until_stopped(run: Run, working: "asyncio.Task[Stop]") -> Stop:
+async def _until_stopped(run: Run, working: "asyncio.Task[Stop]", steerable: bool) -> Stop:
     loop, requested = asyncio.get_running_loop(), list[Stop]()
 
     def cut_short(stop: Stop) -> None:
@@ -71,17 +76,22 @@ async def _until_stopped(run: Run, working: "asyncio.Task[Stop]") -> Stop:
             abandon_expendable()
         requested.append(stop)
 
-    async def keep_deadline(moment: float) -> None:
-        await sleep_until(moment)
-        cut_short(Stop(3, f"The deadline has come. {_CARRY_ON}"))
+    async def watch() -> None:
+        """By the wall clock, for the deadline."""
+        while not requested:
+            how = stop_requested(run.project) if steerable else ""
+            if run.settings.until and time.time() >= run.settings.until:
+                cut_short(Stop(3, f"The deadline has come. {_CARRY_ON}"))
+            elif how == "now":
+                cut_short(ASKED)
+            elif how:
+                run.pacer.stopping = ASKED
+            await asyncio.sleep(0.1)
 
-    asked = Stop(3, f"Stopped as asked. {_CARRY_ON}")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup means what it says
             loop.add_signal_handler(number, cut_short, Stop(130, f"Interrupted. {_CARRY_ON}"))
-    loop.add_signal_handler(STOP_NOW, cut_short, asked)
-    loop.add_signal_handler(STOP_SOON, functools.partial(setattr, run.pacer, "stopping", asked))
-    deadline = asyncio.create_task(keep_deadline(run.settings.until)) if run.settings.until else None
+    watching = asyncio.create_task(watch())
     try:
         return await working
     except asyncio.CancelledError:
@@ -89,8 +99,7 @@ async def _until_stopped(run: Run, working: "asyncio.Task[Stop]") -> Stop:
     except Exception as error:
         return _stop_for(error)
     finally:
-        if deadline:
-            deadline.cancel()
+        watching.cancel()
 
 
 def _stop_for(error: BaseException) -> Stop:

@@ -35,12 +35,15 @@ class Verifier:
         self._approved = False
         self._shown: Work | None = None
 
-    async def judge(self, candidate: Work) -> Evidence | Setback:
+    async def judge(self, candidate: Work, reuse_passes: bool) -> Evidence | Setback:
         run, task, evidence, results = self._run, self._task, Evidence(), []
         assert task
+        self._shown = None
+        reusable = reuse_passes and all((candidate.tree, command) in run.passes for command in self._commands)
         for command in self._commands:
             gates = command in self._own or not run.is_failing(command)
-            results.append(ended := await self._check(candidate, command, gates))
+            ended = run.passes[candidate.tree, command] if reusable else await self._check(candidate, command, gates)
+            results.append(ended)
             if ended.code != 0 and gates:
                 return self._rejection(ended)
             (evidence.passing if ended.code == 0 else evidence.failing).append(command)
@@ -53,8 +56,12 @@ class Verifier:
             if best is not None and not (evidence.metric > best if run.settings.maximize else evidence.metric < best):
                 return Discarded(f"{evidence.metric:g} is no better than {best:g}")
         weakened = self._change.touching_checks((*self._own, *run.measures), run.project.subfolder)
-        weakened += self._noticed("patched")
-        why = reason_to_review(run.settings.review, self._change, bool(evidence.passing or measured), weakened)
+        doubts = {
+            "it removed or rewrote tests or check settings": weakened,
+            "it edited installed packages by hand": self._noticed("patched"),
+            "it may have undone other work that it conflicted with": self._noticed("overwritten"),
+        }
+        why = reason_to_review(run.settings.review, self._change, bool(evidence.passing or measured), doubts)
         if run.crew.main.plain and not (why or evidence.passing or measured):
             return Rejected("only an exit code says it is done; add a --check that passes, or a --reviewer")
         if why and not self._approved:
@@ -87,8 +94,6 @@ class Verifier:
     async def _check(self, candidate: Work, command: str, gates: bool) -> ev.CheckEnded:
         """Only passes are remembered: a failure may be mended by installing something, with the same tree."""
         passes, key = self._run.passes, (candidate.tree, command)
-        if key in passes and all((candidate.tree, each) in passes for each in self._commands):
-            return passes[key]
         await self._show(candidate)
         ended = await run_command(self._run, self._worker.sandbox, self._id, command, "check", gates)
         if ended.code == 0:
@@ -117,4 +122,4 @@ class Verifier:
         feedback = f"`{ended.command}` {how}:\n\n{ended.output}"
         if gone := self._noticed("ignored"):
             feedback += f"\n\nGit ignores these, so they were removed before the check: {gone[-1]}"
-        return Rejected(f"`{one_line(ended.command, 60)}` {how}", feedback)
+        return Rejected(f"`{one_line(self._run.journal.secrets.mask(ended.command), 60)}` {how}", feedback)

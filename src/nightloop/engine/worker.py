@@ -70,7 +70,7 @@ class Worker:
         fit = not task.unsaved
         with contextlib.suppress(SandboxLost, FilesUnusable):  # the next task will find out, and mend it
             if self._ready:
-                fit &= await self.workspace.end(task.id, bool(task.ended and task.ended.fate == "done"))
+                fit &= await self.workspace.end(task.id)
         if not fit:
             await self.discard()
 

@@ -207,7 +207,18 @@ class Diverted(Event):
 
 
 NoticeKind = Literal[
-    "warning", "refused", "tests", "host", "ignored", "dropped", "patched", "secret", "uncommitted", "denied", "info"
+    "warning",
+    "refused",
+    "tests",
+    "host",
+    "ignored",
+    "dropped",
+    "patched",
+    "secret",
+    "overwritten",
+    "uncommitted",
+    "denied",
+    "info",
 ]
 
 

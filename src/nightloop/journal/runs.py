@@ -4,17 +4,15 @@ import contextlib
 import fcntl
 import json
 import os
-import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from nightloop.errors import Problem
 from nightloop.journal.events import RunStarted
 from nightloop.journal.file import JOURNAL, read_events
 from nightloop.project import Project
-
-STOP_SOON, STOP_NOW = signal.SIGUSR1, signal.SIGUSR2
 
 
 def run_folders(project: Project) -> list[Path]:
@@ -63,9 +61,21 @@ def exclusive(project: Project) -> Iterator[None]:
                 f"nightloop is already running in this project ({first}process {live_process(project)}).",
                 "Wait for it, or end it with `nightloop stop`.",
             )
+        (project.state / "stop").unlink(missing_ok=True)
         lock.truncate(0)
         print(os.getpid(), file=lock, flush=True)
         yield
+
+
+def request_stop(project: Project, how: Literal["soon", "now"]) -> None:
+    """By a file, since a signal could arrive before the runner is ready for it, or at some other process."""
+    (project.state / "stop").write_text(how)
+
+
+def stop_requested(project: Project) -> str:
+    with contextlib.suppress(FileNotFoundError):
+        return (project.state / "stop").read_text()
+    return ""
 
 
 def live_process(project: Project) -> int | None:

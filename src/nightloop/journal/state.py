@@ -106,7 +106,7 @@ class State(Struct):
             case ev.Followed():
                 self.followed, self.diverted = event.position, None
             case ev.Diverted():
-                self.diverted = event
+                self.diverted = self.diverted if self.diverted and self.diverted.branch == event.branch else event
             case ev.Notice():
                 self.notices[event.kind, event.task, event.text] = event
             case ev.RunEnded():
@@ -175,14 +175,15 @@ def advance(task: TaskState, event: ev.AnyEvent) -> None:
             task.last_call = event
             if event.role == "work":
                 task.session, task.session_agent, task.unsaved = event.session, event.agent, True
+                task.failed_check = None
         case ev.CallEnded():
             task.fruitless_waits *= not event.answered
             if event.role == "work":
                 task.session, task.feedback = event.named or task.session, "" if event.answered else task.feedback
         case ev.Saved():
             task.work, task.answer, task.unsaved = event.work, event.answer, False
-        case ev.CheckEnded(role="check", gates=True) if event.code != 0:
-            task.failed_check = event
+        case ev.CheckEnded(role="check", gates=True):
+            task.failed_check = None if event.code == 0 else event
         case ev.Reviewed():
             task.approved = event.passed
         case ev.Waiting():

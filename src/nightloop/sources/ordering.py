@@ -16,40 +16,51 @@ from nightloop.task import Task
 MOST_AT_ONCE = 200
 
 
+class _Proposed(msgspec.Struct):
+    title: str  # the next plan at the same path may well have the same ids
+    after: tuple[str, ...]
+
+
 class Ordering:
     def __init__(self, project: Project, plan: Path) -> None:
         self._file = project.state / f"order-{hashlib.sha256(os.fsencode(plan.resolve())).hexdigest()[:10]}.json"
-        self.after: dict[str, tuple[str, ...]] = {}
+        self._kept: dict[str, _Proposed] = {}
+        self._latest: Sequence[Task] = ()
         with contextlib.suppress(OSError, msgspec.DecodeError):
-            self.after = msgspec.json.decode(self._file.read_bytes(), type=dict[str, tuple[str, ...]])
+            self._kept = msgspec.json.decode(self._file.read_bytes(), type=dict[str, _Proposed])
 
     def apply(self, tasks: Sequence[Task]) -> list[Task]:
         """A task that no proposal covers keeps to the plan's order."""
-        return [
-            replace(task, after=task.after or self.after[task.id])
-            if task.id in self.after
-            else replace(task, alone=True)
-            for task in tasks
-        ]
+        self._latest = tasks[:MOST_AT_ONCE]
+        return [replace(task, after=task.after or self._after(task), alone=not self._covers(task)) for task in tasks]
 
-    def unordered(self, tasks: Sequence[Task]) -> Sequence[Task]:
-        """The tasks to ask about, if any."""
-        chosen = tasks[:MOST_AT_ONCE]
-        return chosen if len(chosen) > 1 and any(task.id not in self.after for task in chosen) else ()
+    def to_ask_about(self) -> Sequence[Task]:
+        """Of the tasks that were last applied to."""
+        return self._latest if len(self._latest) > 1 and not all(map(self._covers, self._latest)) else ()
+
+    def proposed(self) -> dict[str, tuple[str, ...]]:
+        return {task.id: self._after(task) for task in self._latest if self._covers(task)}
 
     def accept(self, tasks: Sequence[Task], proposal: dict[str, tuple[str, ...]]) -> None:
         """Raises ValueError unless it covers exactly these tasks, with no cycle."""
         ids = {task.id for task in tasks}
-        if strays := ids ^ proposal.keys() | {name for names in proposal.values() for name in names} - ids:
+        if strays := (ids ^ proposal.keys()) | ({name for names in proposal.values() for name in names} - ids):
             raise ValueError(f"it leaves out or makes up {min(strays)}")
-        stated = {task.id: task.after for task in tasks if task.after and task.after != self.after.get(task.id)}
         try:
-            graphlib.TopologicalSorter(proposal | stated).prepare()
+            graphlib.TopologicalSorter({task.id: task.after or proposal[task.id] for task in tasks}).prepare()
         except graphlib.CycleError:
             raise ValueError("it goes round in a circle") from None
-        self.after = proposal
-        self._file.write_bytes(msgspec.json.encode(proposal))
+        # The model was not shown the tasks that are parked, and their followers must still wait for them.
+        self._kept = {
+            task.id: _Proposed(
+                task.title, (*proposal[task.id], *(name for name in self._after(task) if name not in ids))
+            )
+            for task in tasks
+        }
+        self._file.write_bytes(msgspec.json.encode(self._kept))
 
-    def forget(self) -> None:
-        self.after = {}
-        self._file.unlink(missing_ok=True)
+    def _covers(self, task: Task) -> bool:
+        return task.id in self._kept and self._kept[task.id].title == task.title
+
+    def _after(self, task: Task) -> tuple[str, ...]:
+        return self._kept[task.id].after if self._covers(task) else ()

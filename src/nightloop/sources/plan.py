@@ -59,7 +59,8 @@ class PlanSource(Source):
         return not state.tasks or any(entry.task.id in state.tasks for entry in self._plan.entries)
 
     def has_changed(self, task: Task) -> bool:
-        return any(entry.task.id == task.id and entry.task.digest != task.digest for entry in self._entries())
+        entry = self._entry(task.id)
+        return not entry or entry.status == "done" or entry.task.digest != task.digest
 
     def withdrawn(self, state: State) -> Sequence[TaskState]:
         parked = [task for task in state.with_fate("failed", "blocked") if task.id not in state.unrecorded]
@@ -74,7 +75,8 @@ class PlanSource(Source):
         return "\n\n".join(filter(None, (task.context, recent_notes(state))))
 
     def record(self, task: str, status: Status, question: str = "") -> None:
-        self._plan.set_status(task, status, question)
+        if status != "open" or not (entry := self._entry(task)) or entry.status != "done":  # the user's own tick stays
+            self._plan.set_status(task, status, question)
 
     def ending(self, state: State) -> tuple[int, str]:
         if self._unreadable:
@@ -86,6 +88,9 @@ class PlanSource(Source):
         if left := sum(entry.status != "done" for entry in self._plan.entries):
             return 0, f"Every chosen task is done; the plan has {left} more."
         return 0, "Every task is done."
+
+    def _entry(self, task: str) -> Entry | None:
+        return next((entry for entry in self._entries() if entry.task.id == task), None)
 
     def _entries(self) -> Sequence[Entry]:
         try:

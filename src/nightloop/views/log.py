@@ -41,7 +41,7 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
         case ev.RunStarted():
             yield from _header(event, state)
         case ev.TaskStarted():
-            position = len(state.finished) + len(state.running)
+            position = len(state.finished) + list(state.running).index(event.task) + 1
             total = max(position, len(state.finished) + state.outstanding)
             yield line(f"[{position}/{total}] {one_line(event.title)}", "heading", "▸")
         case ev.Step() if event.kind in detail.whole:
@@ -85,7 +85,7 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
             first, _, rest = describe(event).partition("\n")
             yield line(first, "quiet" if event.kind == "info" else "warning", " " if event.kind == "info" else "!")
             yield from indented(rest, MARGIN, "quiet")
-        case ev.Diverted():
+        case ev.Diverted() if event is state.diverted:
             yield line(f"left on {event.branch}, because {event.reason}", "warning")
 
 

@@ -26,6 +26,8 @@ def report_markdown(state: State) -> str:
     if done := state.with_fate("done"):
         rows = ["| Task | Commit | Evidence | Cost |", "|---|---|---|--:|", *map(_row, done[:MOST_ROWS])]
         parts += ["### Done", "\n".join(rows), *[f"There are {len(done) - MOST_ROWS} more."] * (len(done) > MOST_ROWS)]
+    while sum(map(len, parts)) > 60_000:
+        parts.pop()
     return "\n\n".join(parts) + "\n"
 
 

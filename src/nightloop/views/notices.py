@@ -10,6 +10,7 @@ _WORDING: dict[NoticeKind, str] = {
     "dropped": "The agent's changes to these were dropped: {text}",
     "patched": "Dependencies were edited by hand, which no commit records: {text}",
     "secret": "The agent wrote one of your secrets into {text}",
+    "overwritten": "A conflict that could not be merged was left to the agent: {text}",
     "uncommitted": "Committed together with your own uncommitted edits: {text}",
     "denied": "Permission denied for {text}",
 }

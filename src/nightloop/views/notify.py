@@ -12,6 +12,7 @@ from nightloop.errors import Problem
 from nightloop.journal import events as ev
 from nightloop.journal.file import View
 from nightloop.journal.state import State
+from nightloop.settings import Settings
 from nightloop.text import one_line, printable
 from nightloop.views.log import countdown
 from nightloop.views.summary import needs, totals
@@ -40,25 +41,29 @@ def check_addresses(urls: tuple[str, ...]) -> None:
         )
 
 
-def notifier(urls: tuple[str, ...], command: str | None) -> View:
-    senders = [[sys.executable, "-P", "-c", _APPRISE]] * bool(urls) + [["/bin/sh", "-c", command or ""]] * bool(command)
+def send(settings: Settings, project: str, run: str, kind: str, headline: str, body: str) -> None:
+    title = one_line(f"nightloop, {os.path.basename(project)}: {headline}")
+    env = {"NIGHTLOOP_EVENT": kind, "NIGHTLOOP_TITLE": title, "NIGHTLOOP_RUN": run}
+    if settings.notify:
+        _start([sys.executable, "-P", "-c", _APPRISE], env | {"NIGHTLOOP_URLS": "\n".join(settings.notify)}, body)
+    if settings.notify_command:
+        _start(["/bin/sh", "-c", settings.notify_command], env, body)
+
+
+def notifier(settings: Settings) -> View:
     waiting_since, told = 0.0, False
 
     def show(event: ev.AnyEvent, state: State) -> None:
         nonlocal waiting_since, told
-        if isinstance(event, ev.CallEnded) and event.answered:
+        if isinstance(event, ev.CallEnded) and event.answered and not state.waiting:
             waiting_since, told = 0, False
         if isinstance(event, ev.Waiting):  # an outage is many short waits
             waiting_since = waiting_since or event.at
             if told or event.until - waiting_since < LONG_WAIT:
                 return
             told = True
-        if senders and state.start and (news := _news(event, state)):
-            kind, headline, body = news
-            title = one_line(f"nightloop, {os.path.basename(state.start.project)}: {headline}")
-            env = {"NIGHTLOOP_EVENT": kind, "NIGHTLOOP_TITLE": title, "NIGHTLOOP_RUN": state.start.run}
-            for argv in senders:
-                _send(argv, env | {"NIGHTLOOP_URLS": "\n".join(urls)}, printable(body))
+        if state.start and (news := _news(event, state)):
+            send(settings, state.start.project, state.start.run, *news)
 
     return show
 
@@ -75,7 +80,7 @@ def _news(event: ev.AnyEvent, state: State) -> tuple[str, str, str] | None:
     return None
 
 
-def _send(argv: list[str], env: dict[str, str], body: str) -> None:
+def _start(argv: list[str], env: dict[str, str], body: str) -> None:
     quiet = subprocess.DEVNULL
     with contextlib.suppress(OSError):
         sender = subprocess.Popen(
@@ -84,7 +89,7 @@ def _send(argv: list[str], env: dict[str, str], body: str) -> None:
         threading.Thread(target=_see_off, args=(sender,), daemon=True).start()
         assert sender.stdin
         with sender.stdin:
-            sender.stdin.write(body.encode()[:4000])  # less than a pipe holds, so this cannot block
+            sender.stdin.write(printable(body).encode()[:4000])  # less than a pipe holds, so this cannot block
 
 
 def _see_off(sender: "subprocess.Popen[bytes]") -> None:

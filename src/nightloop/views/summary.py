@@ -30,7 +30,7 @@ def needs(state: State) -> list[Need]:
         detail = "\n".join(f"{one_line(task.title, 60)}: {task.ended.reason}" for task in skipped[:10] if task.ended)
         found.append(Need("Skipped", count(len(skipped), "task"), detail))
     if state.diverted:
-        detail = f"Your checkout did not follow, because {state.diverted.reason}. Commit or stash your own work first."
+        detail = f"Your checkout did not follow, because {state.diverted.reason}. Commit or stash any edits first."
         merge = f"git merge {shlex.quote(state.diverted.branch)}"
         found.append(Need("Merge", f"Verified commits are waiting on {state.diverted.branch}", detail, command=merge))
     notices = (notice for notice in state.notices.values() if notice.kind != "info")

@@ -19,6 +19,18 @@ keep() {
     sed 's/[][*?\\]/\\&/g; s|^|/|' | tee -a "$store/git/info/exclude" "$store/agent.git/info/exclude" >>"$store/keep"
 }
 
+# Lists the package folders, all that is in them, and what of that was written since `show`, which find prints twice.
+list_packages() {
+    git -c core.quotePath=false ls-files --others --ignored --exclude-standard --directory |
+        grep -E "$PACKAGE_FOLDERS" | sort >"$store/folders"
+    while IFS= read -r folder; do
+        find "./${folder%/}" \( -name __pycache__ -o -name .cache -o -name '.vite*' -o -name .tmp \) -prune -o \
+            -print ! -type d -cnewer "$store/shown" -print
+    done <"$store/folders" >"$store/found"
+    uniq -d "$store/found" >"$store/written"
+    sort -u "$store/found" >"$store/packages"
+}
+
 case $verb in
 known) # what the host has sent
     cat "$store/known" 2>/dev/null || true
@@ -36,26 +48,30 @@ stale) # "STAMP PATH"...: removes and prints the dependencies that are missing, 
 stocked) # FOLDER..., with the stamps on stdin
     for folder; do find "./$folder" -type f \( -name .env -o -name .env.local \) -exec rm -f {} +; done
     cat >"$store/stamps"
+    [ ! -e "$store/known" ] || list_packages
     ;;
-changed) # PATTERN FILE...: what has happened since `show`, to package folders and to files that were copied in
-    git -c core.quotePath=false ls-files --others --ignored --exclude-standard --directory | grep -E "$1" >"$store/now" || true
-    shift
+changed) # FILE...: what has happened since `show`, to the packages and to these files that were copied in
     for file; do [ -z "$(find "./$file" -cnewer "$store/shown" 2>&1)" ] || printf 'copied %s\n' "$file"; done
-    : >"$store/changed"
-    while IFS= read -r folder; do
-        find "./${folder%/}" \( -name __pycache__ -o -name .cache -o -name '.vite*' -o -name .tmp \) -prune -o \
-            -cnewer "$store/shown" \( ! -type d -print -o \( -name site-packages -o -path "./${folder%/}" \) -exec sh -c 'echo removed >&3' \; \) \
-            3>&1 >>"$store/changed"
-    done <"$store/now"
-    if [ -s "$store/before" ] && grep -vqxFf "$store/now" "$store/before"; then echo removed; fi
-    cp "$store/now" "$store/before"
-    sed 's/^/file /' "$store/changed"
+    cp "$store/packages" "$store/packages.before"
+    cp "$store/folders" "$store/folders.before"
+    list_packages
+    comm -23 "$store/packages.before" "$store/packages" >"$store/removed"
+    # A folder that has gone whole was not an uninstall, and is not for the other workers to copy.
+    if [ -n "$(comm -23 "$store/folders.before" "$store/folders")" ]; then echo wrecked && : >"$store/removed"; fi
+    [ ! -s "$store/removed" ] || echo removed
+    sed 's/^/written /' "$store/written"
     ;;
-pack)
-    tr '\n' '\0' <"$store/changed" | tar -cf - --null -T -
+pack) # a parcel: the paths to remove, an empty line, and a tar of the files to write
+    cat "$store/removed"
+    echo
+    [ ! -s "$store/written" ] || tr '\n' '\0' <"$store/written" | tar -cf - --null -T -
     ;;
 unpack)
-    tar -xof -
+    while IFS= read -r path && [ -n "$path" ]; do printf './%s\0' "$path"; done | xargs -0 rm -rf
+    cat >"$store/parcel"
+    [ ! -s "$store/parcel" ] || tar -xof "$store/parcel"
+    rm "$store/parcel"
+    list_packages
     ;;
 receive) # a pack on stdin
     git index-pack --stdin >/dev/null
@@ -75,9 +91,9 @@ show) # TREE COMMIT FOLDER, with a pack on stdin
     touch "$store/shown"
     [ ! -e "$store/known" ] || echo "$1 $2" >"$store/known"
     ;;
-adopt) # TREE COMMIT PATTERN: whatever set-up made counts as a dependency from now on
+adopt) # TREE COMMIT: whatever set-up made counts as a dependency from now on
     git ls-files -z --others --directory --no-empty-directory -X "$store/git/info/exclude" | tr '\0' '\n' | keep
-    grep '/$' "$store/keep" | sed 's|^/||' | grep -E "$3" >"$store/before" || true
+    list_packages
     echo "$1 $2" >"$store/known"
     ;;
 collect) # BASE TIDY: prints the tree, what git could not add or else the ignored files removed, an empty line, a pack

@@ -98,7 +98,13 @@ class InPlace:
         change.objections.clear()  # they are all about committing
         return change
 
-    async def end(self, task: str, landed: bool) -> bool:
+    def has_installed(self, task: str) -> bool:
+        return False
+
+    def share_installs(self, task: str) -> None:
+        pass
+
+    async def end(self, task: str) -> bool:
         return True
 
     async def _snapshot(self) -> str:

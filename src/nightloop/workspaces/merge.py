@@ -14,16 +14,17 @@ def merge(git: Git, base: str, landed: str, task: str) -> Replay:
     """Conflicting text gets markers. In any other conflict the task's side is kept."""
     if base in (landed, task):
         return Replay(task if base == landed else landed)
-    theirs, entries, conflicts = git.differences(base, landed), {}, []
+    theirs, entries, marked, unmarked = git.differences(base, landed), {}, list[str](), list[str]()
     for path, (old, new) in git.differences(base, task).items():
         entries[path] = new
         if path in theirs and theirs[path].new != new:
             entries[path], clean = _merge_file(git, old, theirs[path].new, new)
-            conflicts += [] if clean else [path]
+            if not clean:
+                (unmarked if entries[path] == new else marked).append(path)
     # One side's file may be the other side's folder.
     present = {path for path, entry in ({p: d.new for p, d in theirs.items()} | entries).items() if entry.exists}
-    conflicts += sorted(present & {str(parent) for path in present for parent in Path(path).parents})
-    return Replay(git.tree_with(landed, entries), tuple(conflicts))
+    unmarked += sorted(present & {str(parent) for path in present for parent in Path(path).parents})
+    return Replay(git.tree_with(landed, entries), (*marked, *unmarked), tuple(unmarked))
 
 
 def _merge_file(git: Git, old: Entry, landed: Entry, task: Entry) -> tuple[Entry, bool]:

@@ -17,7 +17,7 @@ from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
 from nightloop.workspaces.kinds import DEBRIS
 from nightloop.workspaces.origin import Origin
 from nightloop.workspaces.script import FilesUnusable, run_script, script, succeeded
-from nightloop.workspaces.supplies import PACKAGE_FOLDERS, Supplies
+from nightloop.workspaces.supplies import Supplies
 from nightloop.workspaces.survey import inside, is_named
 from nightloop.workspaces.workspace import Collected
 
@@ -56,7 +56,7 @@ class PrivateCopy:
         await self._supplies.restock(await asyncio.to_thread(self._origin.seed, tip))
 
     async def adopt(self) -> None:
-        await run_script(self._sandbox, "adopt", *[*self._known, ""][:2], PACKAGE_FOLDERS)
+        await run_script(self._sandbox, "adopt", *[*self._known, ""][:2])
 
     async def begin(self, tip: Position) -> Work:
         await self.restock(tip)
@@ -97,10 +97,18 @@ class PrivateCopy:
             change.objections[path] = f"needs the user's git filter `{name}`, which is not available here"
         return change
 
-    async def end(self, task: str, landed: bool) -> bool:
+    def has_installed(self, task: str) -> bool:
+        return bool(self._supplies.pending(task))
+
+    def share_installs(self, task: str) -> None:
+        self._supplies.share(task)
+
+    async def end(self, task: str) -> bool:
         if text := await run_script(self._sandbox, "appended", self._origin.work_log):
             self._origin.append_to_work_log(text)
-        return landed or not self._supplies.withdraw(task)
+        for parcel in (unshared := self._supplies.pending(task)):
+            parcel.unlink()
+        return not unshared and not self._supplies.wrecked
 
     def _pack(self, work: Work, shallow: Sequence[str] = ()) -> AsyncIterator[bytes]:
         wanted = [*(f"--shallow {oid}" for oid in shallow), *filter(None, (work.base.commit, work.tree))]

@@ -2,12 +2,15 @@
 
 import functools
 import os
+import re
 from collections.abc import AsyncIterable, Iterable
 from importlib import resources
 
 from nightloop.errors import disk_full
 from nightloop.sandboxes.sandbox import Command, Result, Sandbox
-from nightloop.workspaces.kinds import NEVER_COMMITTED
+from nightloop.workspaces.kinds import NEVER_COMMITTED, PACKAGES
+
+_PACKAGE_FOLDERS = f"(^|/)({'|'.join(map(re.escape, PACKAGES))})/$"
 
 
 class FilesUnusable(Exception):
@@ -23,7 +26,7 @@ def script(sandbox: Sandbox, *arguments: str, stdin: bytes | AsyncIterable[bytes
     # The project's own folders come first on the PATH, and the agent can put a `git` there.
     path = [entry for entry in sandbox.env["PATH"].split(":") if not entry.startswith(f"{sandbox.project}/")]
     argv = ["/bin/sh", "-c", _script(), "files.sh", sandbox.store, sandbox.project, *arguments]
-    return Command(argv, {"PATH": ":".join(path)}, cwd="/", stdin=stdin)
+    return Command(argv, {"PATH": ":".join(path), "PACKAGE_FOLDERS": _PACKAGE_FOLDERS}, cwd="/", stdin=stdin)
 
 
 async def run_script(sandbox: Sandbox, *arguments: str, stdin: bytes | AsyncIterable[bytes] = b"") -> str:

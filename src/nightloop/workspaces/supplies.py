@@ -1,4 +1,4 @@
-"""Keeps a private copy's dependencies right: the user's own, and then what tasks have installed."""
+"""Keeps a private copy's dependencies right: the user's own, and then what landed tasks have installed."""
 
 import asyncio
 import os
@@ -11,23 +11,20 @@ from nightloop.journal.events import Notice
 from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.sandboxes.transfer import put_files, put_folders
 from nightloop.text import some
-from nightloop.workspaces.kinds import PACKAGES
 from nightloop.workspaces.origin import Origin, Seed
 from nightloop.workspaces.script import run_script, script, succeeded
 from nightloop.workspaces.survey import stamp
 
-PACKAGE_FOLDERS = f"(^|/)({'|'.join(map(re.escape, PACKAGES))})/$"
-_INSTALLERS_MARK = re.compile(
-    r"/(RECORD|package\.json|\.package-lock\.json|modules\.txt|installed\.json|.*\.gemspec|.*\.lock)$"
-)
+_INSTALLERS_MARK = re.compile(r"/(RECORD|package\.json|modules\.txt|installed\.json|.*\.gemspec|.*[-.]lock(\.json)?)$")
 
 
 class Supplies:
-    """What a task installs travels as a parcel: a tar file that only sandboxes ever open."""
+    """What a task installs or removes travels as a parcel, which only sandboxes ever open."""
 
     def __init__(self, origin: Origin, sandbox: Sandbox, parcels: Path) -> None:
         self._origin, self._sandbox, self._parcels = origin, sandbox, parcels
         self._opened: set[Path] = set()
+        self.wrecked = False  # a whole package folder has gone
 
     async def restock(self, seed: Seed) -> None:
         root = self._origin.project.root
@@ -40,44 +37,43 @@ class Supplies:
             self._opened.clear()
 
     async def open_parcels(self) -> bool:
-        for parcel in (new := sorted(set(self._parcels.glob("*.tar")) - self._opened)):
-            if parcel.exists() and parcel.stat().st_size:
-                await run_script(self._sandbox, "unpack", stdin=_content(parcel))
+        for parcel in (new := sorted(set(self._parcels.glob("*.landed")) - self._opened)):
+            await run_script(self._sandbox, "unpack", stdin=_content(parcel))
             self._opened.add(parcel)
         return bool(new)
 
     async def take_stock(self, task: str, seed: Seed) -> list[Notice]:
         """Packs up what the agent installed, and undoes its edits to the other files that git does not see."""
         copied = [name for name in seed.files if name != self._origin.work_log]
-        changed = (await run_script(self._sandbox, "changed", PACKAGE_FOLDERS, *copied)).splitlines()
+        changed = (await run_script(self._sandbox, "changed", *copied)).splitlines()
         notices = []
         if edited := [name for name in copied if f"copied {name}" in changed]:
             await put_files(self._sandbox, self._sandbox.project, {name: seed.files[name] for name in edited})
             notices.append(Notice("dropped", some(edited, 10)))
-        installed = [line.removeprefix("file ./") for line in changed if line.startswith("file ")]
-        if installed or "removed" in changed:
-            await self._pack(task, empty=not installed)
-        if installed and not any(map(_INSTALLERS_MARK.search, installed)):
-            notices.append(Notice("patched", some(installed)))
+        self.wrecked |= "wrecked" in changed
+        written = [line.removeprefix("written ./") for line in changed if line.startswith("written ")]
+        if written or "removed" in changed:
+            await self._pack(task)
+        if written and not any(map(_INSTALLERS_MARK.search, written)):
+            notices.append(Notice("patched", some(written)))
         return notices
 
-    def withdraw(self, task: str) -> bool:
-        """Whether the task had touched the dependencies."""
-        parcels = [parcel for parcel in self._parcels.glob("*.tar") if parcel.stem.partition("-")[2] == task]
-        for parcel in parcels:
-            parcel.unlink()
-        return bool(parcels)
+    def pending(self, task: str) -> list[Path]:
+        return sorted(parcel for parcel in self._parcels.glob("*.pending") if parcel.stem.partition("-")[2] == task)
 
-    async def _pack(self, task: str, empty: bool) -> None:
+    def share(self, task: str) -> None:
+        for parcel in self.pending(task):
+            self._opened.add(parcel.rename(self._parcels / f"{time.time_ns()}.landed"))
+
+    async def _pack(self, task: str) -> None:
         self._parcels.mkdir(parents=True, exist_ok=True)
         partial = self._parcels / f"{time.time_ns()}-{task}.partial"
         with partial.open("wb") as file:
-            if not empty:
-                async with self._sandbox.start(script(self._sandbox, "pack")) as process:
-                    async for chunk in process.output():
-                        file.write(chunk)
-                    succeeded(await process.result())
-        self._opened.add(partial.rename(partial.with_suffix(".tar")))
+            async with self._sandbox.start(script(self._sandbox, "pack")) as process:
+                async for chunk in process.output():
+                    file.write(chunk)
+                succeeded(await process.result())
+        partial.rename(partial.with_suffix(".pending"))
 
 
 async def _content(path: Path) -> AsyncIterator[bytes]:

@@ -46,13 +46,19 @@ class Workspace(Protocol):
 
     async def inspect(self, work: Work) -> Change: ...
 
-    async def end(self, task: str, landed: bool) -> bool:
+    def has_installed(self, task: str) -> bool:
+        """Whether the task has changed dependencies in a way that other workers do not have yet."""
+
+    def share_installs(self, task: str) -> None: ...
+
+    async def end(self, task: str) -> bool:
         """Whether the workspace is fit for another task."""
 
 
 class Replay(Struct, frozen=True):
     tree: str
     conflicts: tuple[str, ...] = ()
+    unmarked: tuple[str, ...] = ()  # those of them that no markers show
 
 
 class Commit(Struct, frozen=True):
