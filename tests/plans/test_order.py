@@ -47,6 +47,7 @@ def test_a_long_chain_written_backwards(plan):
     ("text", "message"),
     [
         ("- [ ] build\n- [ ] b\n  - after: biuld\n", "line 3: after: no task has the id 'biuld'\nDid you mean build"),
+        ("- [ ] a\n  - after: blue\n", "(?s)line 2: .*If the line is prose, drop the colon"),
         ("- [ ] a\n  - after: b\n- [ ] b\n  - after: a\n", "line 2: .* cycle: a after b after a"),
         ("- [ ] a\n  - after: a\n", "line 2: .* cycle"),
         ("## PLAN\n- a\n  - after: z\n## POST TASK TASKS\n- z\n", "line 3: .* cycle"),

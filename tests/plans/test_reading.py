@@ -108,6 +108,12 @@ def test_other_spellings_read_the_same(plan, save):
         ("- [-] 1. p\n- [x] 1.1 a\n- [-] 1.2 b\n- [ ]* 1.3 no\n", {"a": "done", "b": "running"}),
         ("- [ ] 1. p\n  - [ ] 1.1 a\n- [ ]* 2. no\n  - [ ] 2.1 no\n- [ ] 3. b\n", {"a": "open", "b": "open"}),
         ("## Task 1: a (done)\n## Task 2: Show (done) rows\n", {"a": "done", "Show (done) rows": "open"}),
+        ("## Tasks\n- a\n### More\n- b\n## Notes\n- no\n", {"a": "open", "b": "open"}),
+        ("## Tasks\n- (Completed) a\n### More\n- b\n", {"a": "done", "b": "open"}),
+        ("## Tasks\n- no\n## Work\n- [ ] a\n", {"a": "open"}),
+        ("- [ ] a\n## Out of scope\n- [ ] no\n## Won't do\n- [ ] no\n", {"a": "open"}),
+        ("## Dropped frames\n- [ ] a\n", {"a": "open"}),
+        ("## Non-goals\n- no\n### Task 1: a\n## Won't do\n### Task 2: no\n", {"a": "open"}),
     ],
 )
 def test_what_is_a_task(plan, text, expected):
@@ -126,7 +132,7 @@ def test_task_sections(plan):
         "```sh\ncd web\nnpm test\n```\n## Success criteria\n- [ ] not a task\n"
         "### Task 1: Cart\n- [x] one\n"
         "### Task 2: Till\n- [x] one\n```markdown\n### Quoted\n```bash\nls\n```\n## Also quoted\n```\n- [ ] two\n"
-        "- check: `make till`\n## Afterwards\n- [ ] not a task\n"
+        "- check: `make till`\n## Post-Completion\n- [ ] not a task\n"
     )
     assert [(entry.task.id, entry.status) for entry in read.entries] == [("task-1", "done"), ("task-2", "open")]
     assert read.entries[1].task.text.endswith("## Also quoted\n```\n- [ ] two")
@@ -143,12 +149,87 @@ def test_task_sections(plan):
         ("- [ ] a\n```sh\nls\n- [ ] b\n```sh\nls\n```\n", "line 2: this code fence hides .* task at line 4"),
         ("- [ ] a\n```\nls\n- [ ] b\n```\nls\n```\n", "line 2: this code fence hides .* task at line 4"),
         ("## PLAN\n- a\n<!-- later\n- b\n", "line 3: this comment is never closed.* task at line 4"),
-        ("## PLAN\n- a\n## Later\n- [ ] b\n", "line 4: this is outside the PLAN section"),
+        ("## PLAN\n- a\n## Later\n- [ ] b\n", "line 4: this looks like work.* among the other tasks"),
         ("- [ ] a\n  - check: that `x` works\n", "line 2: this is not run as a check"),
     ],
 )
 def test_warnings(plan, text, warning):
     assert re.search(warning, plan(text).warnings[0])
+
+
+@pytest.mark.parametrize("section", ["Validation Commands", "IMPORTANT", "Legend"])
+def test_a_task_heading_ends_a_special_section(plan, section):
+    read = plan(f"## {section}\n- `true`\n### Task 1: a\n- [ ] x\n### Task 2: b\n- [ ] y\n### Notes\n- rm it\n")
+    assert [(entry.task.title, entry.task.context) for entry in read.entries] == [("a", ""), ("b", "")]
+    assert read.checks == (("true",) if section == "Validation Commands" else ())
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("### Task 1: a\n- [x] a\n### Final task: c\n- [ ] c\n", 4),
+        ("### Task 1: a\n- [x] a\n- [!] b\n", 3),
+        ("## PLAN\n- (Completed) a\n## Phase 2\n- b\n", 4),
+        ("## PLAN\n- (Completed) a\n## Front end\n- b\n", 4),
+        ("- [x] a\n## Phase 2: Notes\n### API\n- b\n", 4),
+        *((f"- [x] a\n\n- [{sign}] b\n", 3) for sign in "!?>"),
+        ("- [x] a\n\n[ ] b\n", 3),
+        ("- [x] a\n[ ] b\n", 2),
+        ("- [x] a\n- b\n", 2),
+        ("## PLAN\n- (Completed) a\n## Notes\n- b\n## Out of scope\n- [ ] c\n", None),
+        ("### Task 1: a\n- [x] a\n## Post-Completion\n### By hand\n- [ ] b\n", None),
+        ("- [ ] = open\n- [!] = stuck\n\n- [x] a\n  - [?] part\n## Files\n- a.py\n```\n[ ] b\n```\n", None),
+        ("- [ ] 1. p\n- [x] 1.1 a\n- [ ]* 2. no\n- [ ] 2.1 no\n", None),
+    ],
+)
+def test_work_outside_every_task(plan, text, line):
+    read = plan(text)
+    assert statuses(read) == ["done"]
+    assert re.findall(r"line (\d+): this looks like work", str(read.warnings)) == ([str(line)] if line else [])
+
+
+def test_much_stray_work_is_one_warning(plan):
+    (warning,) = plan("- [x] a\n" + "- [?] b\n" * 100).warnings
+    assert "(also lines 3, 4, 5, 6, 7 and 94 more)" in warning
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("- ✅ a", "- A ✅", "- ~~a~~", "- [ ] 1.2 ~~a~~ (not needed)", "- [DONE] a", "- (Completed 2025-01-02) a"),
+        *("- [ ] a (done 2025-01-02)", "### Task 1: A ✅\n- [ ] b", "### ✅ Task 1: a", "### ~~Task 1: a~~"),
+    ],
+)
+def test_other_ways_to_say_done(plan, line):
+    read = plan(f"## PLAN\n{line}\n")
+    assert statuses(read) == ["done"]
+    for status in ("open", "running", "done"):
+        read.set_status(read.entries[0].task.id, status)
+        assert statuses(PlanFile(read.path)) == [status]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["Mark rows with ✅", "[ ] ✅ Tests pass", "~~Redis~~ Postgres", "[Done](url) page", "(Changes Needed) ✅ a"],
+)
+def test_what_only_resembles_done(plan, words):
+    assert statuses(plan(f"## PLAN\n- {words}\n")) == ["open"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["check: that it is unique", "model: User", "before: red\n- after: blue", "after: it loads", "timeout: say so"],
+)
+def test_an_ambiguous_setting_is_text_with_a_warning(plan, body):
+    read = plan("- [ ] a\n" + textwrap.indent(f"- {body}", "  "))
+    task, (warning,) = read.entries[0].task, read.warnings
+    assert (task.text, task.checks, task.after, task.model, task.timeout) == (f"a\n- {body}", (), (), None, None)
+    assert f"line {len(body.splitlines()) + 1}: " in warning
+
+
+@pytest.mark.parametrize("name", ["opus[1m]", "gpt-5", "o3", "us.anthropic.claude-x:0"])
+def test_model_names(plan, name):
+    assert plan(f"- [ ] a\n  - model: {name}\n").entries[0].task.model == name
 
 
 def test_prose_that_resembles_a_setting_stays_prose(plan):
@@ -160,7 +241,7 @@ def test_prose_that_resembles_a_setting_stays_prose(plan):
 @pytest.mark.parametrize(
     ("line", "checks"),
     [
-        ("- check: make test", ("make test",)),
+        ("- check: `make test`", ("make test",)),
         ("- **Check:** `a` and `b`", ("a", "b")),
         ("check: ``echo `date` ``", ("echo `date`",)),
         ("- check: `curl x` prints `ok`", ("curl x",)),

@@ -81,6 +81,12 @@ def test_what_counts_as_an_answer(plan, reply, status):
     assert plan(f"- (Aborted) a\n  - question: Which?{reply}\n").entries[0].status == status
 
 
+def test_an_underlined_heading_is_not_an_answer(plan):
+    read = plan("### Task 1: a\nTask 2: b\n---------\n")
+    read.set_status("task-1", "blocked", "Which?")
+    assert [entry.status for entry in PlanFile(read.path).entries] == ["blocked", "open"]
+
+
 def test_own_writes_do_not_parse_the_plan(plan, monkeypatch):
     read = plan("- [ ] a\n- [ ] b\n")
     monkeypatch.setattr(file, "MarkdownPlan", None)

@@ -18,17 +18,25 @@ _LABEL = re.compile(
 )
 _PARALLEL = re.compile(r"((?:\[[\w-]{1,20}\]\s?){0,4}?)\[P\]\s*+")
 _FIELD = re.compile(
-    rf"(?:{BULLET}|\s*+)[*_]{{0,2}}(?ai:(check|after|id|model|timeout|question|answer))(?:[*_]{{0,2}}:|:)"
+    rf"(?:{BULLET}|\s*+)[*_]{{0,2}}(?ai:(check|before|after|id|model|timeout|question|answer))(?:[*_]{{0,2}}:|:)"
     r"(?:[*_]{1,2}(?=\s))?\s*+"
 )
-_ONE_WORD = re.compile(r"\S+")
-# "After: the page loads" and "Model: User" are prose. With a capital, a setting must look like one.
+_ID = r"`?(?i:task (?=\d))?[\w.-]++`?\.?"
+_FAMILY = r"`?(?i:claude|opus|sonnet|haiku)\S*"
+# "after: the page loads" and "model: User" are prose. A setting must look like one, and more so with a capital.
 _LOOKS_LIKE = {
     "check": re.compile(r"`.*"),
-    "after": re.compile(r"[\w.`-]++(?:, ?[\w.`-]++)*+"),
-    "id": _ONE_WORD,
-    "model": re.compile(r"(?i)`?(?:claude|opus|sonnet|haiku)\S*"),
-    "timeout": re.compile(r"`?(?:\d++[smh])++`?"),
+    "after": re.compile(rf"{_ID}(?:(?:,? and |, ?){_ID})*+,?"),
+    "id": re.compile(r"\S+"),
+    "model": re.compile(rf"{_FAMILY}|`?default`?|(?=\S*-|`?[a-z]\S*\d)\S+"),
+    "timeout": re.compile(r"`?\d\S*+(?: \S++){0,3}"),
+}
+_WITH_A_CAPITAL = _LOOKS_LIKE | {"model": re.compile(_FAMILY), "timeout": re.compile(r"`?(?:\d++[smh])++`?")}
+_NOT_A_SETTING = {
+    "check": "this is not run as a check. To have it run, write: check: `COMMAND`",
+    "after": "this is read as text. For a dependency, write `after: ID, ID`, with no `before:` in the task.",
+    "model": "this is read as text. To choose a model, give a name such as sonnet, or its full id.",
+    "timeout": "this is read as text. For a time limit, write: timeout: 20m",
 }
 
 
@@ -39,7 +47,7 @@ def steps(node: Node) -> list[Node]:
 
 def read_task(outline: Outline, node: Node, warnings: list[str]) -> Draft:
     mark = node.mark
-    draft = Draft(node.start + 1, "", "", _status(node), mark=(mark.box, mark.word))
+    draft = Draft(node.start + 1, "", "", status_of(node), mark=(mark.box, mark.word))
     draft.reopened = any(each.mark.reopened for each in [node, *steps(node)])
     _read_title(draft, node)
     # A label would keep a slash command from expanding.
@@ -54,7 +62,7 @@ def questions(outline: Outline, node: Node) -> list[str]:
     return [value for _, key, value in _fields(outline, node) if key.lower() == "question"]
 
 
-def _status(node: Node) -> Status:
+def status_of(node: Node) -> Status:
     boxes = steps(node)
     if boxes and not node.mark.reopened and all(box.mark.status == "done" for box in boxes):
         return "done"
@@ -88,8 +96,10 @@ def _read_body(draft: Draft, outline: Outline, node: Node, warnings: list[str]) 
             left_out.update(range(child.start, child.end))
     direct = {*node.prose, *(child.start for child in node.children)}
     question, answered = None, False
-    for index, key, value in _fields(outline, node):
-        if index in left_out:
+    fields = list(_fields(outline, node))
+    contrasts = any(key.lower() == "before" for _, key, _ in fields)  # "before: red", "after: blue"
+    for index, key, value in fields:
+        if index in left_out or key.lower() == "before":
             continue
         if key.lower() == "question":
             question, answered = index, bool(re.search(r"(?i)\banswer:\s*+\S", value))
@@ -97,9 +107,12 @@ def _read_body(draft: Draft, outline: Outline, node: Node, warnings: list[str]) 
             if not value:
                 left_out.add(index)
         elif index in direct or (key == "check" and value.startswith("`")):
-            is_setting = key.islower() or _LOOKS_LIKE[key.lower()].fullmatch(value)
-            if is_setting and _apply(draft, key.lower(), value, index + 1, warnings):
-                left_out.add(index)
+            looks_right = (_LOOKS_LIKE if key.islower() else _WITH_A_CAPITAL)[key.lower()].fullmatch(value)
+            if looks_right and not (contrasts and key.lower() == "after"):
+                if _apply(draft, key.lower(), value, index + 1, warnings):
+                    left_out.add(index)
+            elif value and key in _NOT_A_SETTING:
+                warnings.append(f"line {index + 1}: {_NOT_A_SETTING[key]}")
     kept = [index for index in range(node.start + 1, node.end) if index not in left_out]
     draft.text = f"{draft.text}\n{outline.text(kept)}".strip()
     if question is not None and draft.status == "failed":
@@ -117,8 +130,6 @@ def _apply(draft: Draft, key: str, value: str, line: int, warnings: list[str]) -
         draft.after += tuple((name, line) for name in names if name.lower() not in ("", "and", "none", "-"))
     elif key == "timeout":
         draft.timeout = read_timeout(value, line)
-    elif not _ONE_WORD.fullmatch(value):
-        return False  # "id: the primary key" describes the work
     elif key == "model":
         draft.model = value
     elif is_safe(value):
@@ -136,11 +147,8 @@ def read_timeout(value: str, line: int) -> float:
 
 
 def _add_checks(draft: Draft, value: str, line: int, warnings: list[str]) -> bool:
-    if value and "`" not in value:
-        draft.checks += (value,)
-        return True
     if not CODE_SPAN.match(value):
-        warnings.append(f"line {line}: this is not run as a check. To have it run, write: check: `COMMAND`")
+        warnings.append(f"line {line}: {_NOT_A_SETTING['check']}")
         return False
     commands = [span[2].strip() for span in CODE_SPAN.finditer(value)]
     # In "`curl /health` prints `ok`" only the first span is a command, and the rest is for the agent.

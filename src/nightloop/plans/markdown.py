@@ -13,6 +13,7 @@ from nightloop.plans.layout import Layout, number
 from nightloop.plans.marks import Mark
 from nightloop.plans.outline import Node, Outline
 from nightloop.plans.prose import Prose
+from nightloop.plans.strays import stray_warnings
 from nightloop.task import Status
 
 
@@ -24,7 +25,7 @@ class MarkdownPlan:
         prose = Prose(outline, layout)
         self.instructions = prose.instructions()
         self.checks = prose.checks()
-        self.warnings = outline.warnings + layout.warnings
+        self.warnings = outline.warnings + stray_warnings(outline, layout)
         self._parents = layout.parents
         self._children: defaultdict[Node, list[Node]] = defaultdict(list)
         for child, parent in layout.parents.items():
@@ -48,7 +49,7 @@ class MarkdownPlan:
                 self._write(box, box.mark.showing("done" if status == "done" else "open", self._dashes))
         if mark and (mark[0] is None) == (node.mark.box is None):
             self._write(node, replace(node.mark, box=mark[0], word=mark[1]))
-        elif boxes and status in ("done", "open"):
+        elif boxes and (status == "done" or (status == "open" and not node.mark.closed)):
             self._write(node, replace(node.mark, word=""))
         else:
             self._write(node, node.mark.showing(status, self._dashes))

@@ -39,7 +39,25 @@ _ITEM = re.compile(
     rf"(?P<word>{_WORD}:?\s*+)?"
 )
 _HEADING_WORD = re.compile(rf"\s?{_WORD}")
-TASK_HEADING = re.compile(r"[*_]{0,2}(?i:task)\s#?(\d{1,6}(?:\.\d{1,6}){0,4}+[a-z]?)[*_]{0,2}(?:\s?[:.)：–—-]|\s|$)")
+_DONE_SIGN = r"(?:✅|[✔☑✓]\ufe0f?|\[(?i:done|completed?)\])"
+TASK_HEADING = re.compile(
+    rf"(?:{_DONE_SIGN}\s?|~~)?"
+    r"[*_]{0,2}(?i:task)\s#?(\d{1,6}(?:\.\d{1,6}){0,4}+[a-z]?)[*_]{0,2}(?:\s?[:.)：–—-]|\s|$)"
+)
+_DONE_NOTE = (
+    r"(?:\[(?i:done|completed?)\](?![(\[])"
+    r"|\((?:Done|DONE|Completed?|COMPLETED?|(?i:done|completed?)[:,]? (?:on )?(?:[A-Z][a-z]+ )?\d[^()]{0,30})\))"
+)
+_LABEL = r"[*_]{0,2}(?:(?i:task) |[A-Z]{1,10}-?)?\d[\d.]{0,20}+[:)*_]{0,3}\s"
+_CLOSED_AT_START = re.compile(
+    rf"(?:{_LABEL})?[*_]{{0,2}}(?:(?P<tick>[✅✔☑✓])|{_DONE_NOTE}|~~[^~]++~~[*_.]{{0,3}}(?:$|\s++[-–—(✅]))"
+)
+# In "Mark each row with ✅" the tick is part of the sentence.
+_CLOSED_AT_END = re.compile(
+    r"(?P<sentence>\b(?:an?|the|as|with|to|of|or|and|shows?)\s)?"
+    rf"(?:(?P<tick>[✅✔☑✓])\ufe0f?(?i:\s[*_]{{0,2}}(?:done|completed?))?|{_DONE_NOTE})[*_]{{0,2}}$"
+)
+_MAY_BE_CLOSED = re.compile(r"[✅✔☑✓~(\[]")
 
 
 class Mark(Struct, frozen=True):
@@ -50,6 +68,7 @@ class Mark(Struct, frozen=True):
     gap: str = ""
     word: str = ""
     in_heading: bool = False
+    closed: bool = False  # the words say that it is over: ✅, [DONE], struck out. A status word overrules them.
 
     def __str__(self) -> str:
         return f"{self.head}{'' if self.box is None else f'[{self.box}]'}{self.gap}{self.word}"
@@ -76,7 +95,9 @@ class Mark(Struct, frozen=True):
             return "done"
         if self.word:
             return _STATUS_OF["".join(filter(str.isalpha, self.word.casefold().replace("ı", "i")))]
-        return "running" if (self.box or "").strip() in _STARTED else "open"
+        if (self.box or "").strip() in _STARTED:
+            return "running"
+        return "done" if self.closed else "open"
 
     def saying(self, status: Status) -> "Mark":
         name = _WORD_FOR[status]
@@ -92,7 +113,18 @@ class Mark(Struct, frozen=True):
             return replace(self, box=self.box if self.ticked else "x", word="")
         if status == "running" and dashes:
             return replace(self, box="-", word="")
-        return replace(self, box=" ", word="") if status == "open" else replace(self.saying(status), box=" ")
+        if status == "open" and not self.closed:
+            return replace(self, box=" ", word="")
+        return replace(self.saying(status), box=" ")
+
+
+def _is_closed(title: str, has_box: bool = False) -> bool:
+    """Beside a box, a tick is only decoration."""
+    if not _MAY_BE_CLOSED.search(title):
+        return False
+    end = _CLOSED_AT_END.search(title[-60:])
+    signs = _CLOSED_AT_START.match(title), None if end and end["sentence"] and end["tick"] else end
+    return any(sign and not (has_box and sign["tick"]) for sign in signs)
 
 
 def read_item(line: str) -> tuple[Mark, str] | None:
@@ -102,7 +134,8 @@ def read_item(line: str) -> tuple[Mark, str] | None:
         return None
     head, box, gap, word = match.group("head", "box", "gap", "word")
     emphasis = gap[len(gap.rstrip("*_")) :] if word else ""
-    return Mark(head, box, gap, word or ""), emphasis + line[match.end() :].rstrip()
+    title = emphasis + line[match.end() :].rstrip()
+    return Mark(head, box, gap, word or "", closed=_is_closed(title, box is not None)), title
 
 
 def read_heading(line: str) -> tuple[Mark, str]:
@@ -115,5 +148,7 @@ def read_heading(line: str) -> tuple[Mark, str]:
         before, after = line[: word.start()], line[word.end() :]
         opening = before.lstrip().lstrip("#").lstrip()
         if not opening or not after or TASK_HEADING.fullmatch(opening):
-            return Mark(before, word=word[0], in_heading=True), (opening + after).strip()
-    return Mark(line, in_heading=True), line.lstrip().lstrip("#").lstrip()
+            title = (opening + after).strip()
+            return Mark(before, word=word[0], in_heading=True, closed=_is_closed(title)), title
+    title = line.lstrip().lstrip("#").lstrip()
+    return Mark(line, in_heading=True, closed=_is_closed(title)), title

@@ -90,7 +90,7 @@ def _look_up(name: str, line: int, meanings: dict[str, list[str]], drafts: dict[
     if not found:
         close = get_close_matches(spelled[:64], meanings, 1)
         hint = f"Did you mean {meanings[close[0]][0]}? " if close else ""
-        remedy = f"{hint}To name a task, put `- id: NAME` beneath it."
+        remedy = f"{hint}To name a task, put `- id: NAME` beneath it. If the line is prose, drop the colon."
         raise Mistake(line, f"after: no task has the id {name[:80]!r}", remedy)
     if len(same := [drafts[each].line for each in found if drafts[each].label.lower() == spelled]) > 1:
         cause = f"after: the tasks at lines {same[0]} and {same[1]} both have the id {name!r}"

@@ -17,12 +17,7 @@ _OVERVIEW = re.compile(
 class Prose:
     def __init__(self, outline: Outline, layout: Layout) -> None:
         self._outline, self._layout = outline, layout
-        self._work = {*layout.tasks, *layout.parents.values()}  # with all that holds them
-        for task in list(self._work):
-            for node in task.above():
-                if node in self._work:
-                    break
-                self._work.add(node)
+        self._work = layout.holders
         titles = [node for node in outline.root.children if node.is_heading and node.depth == 1]
         self._top = [outline.root, *(node for node in titles[:1] if node not in layout.tasks)]
         self._said: dict[Node, str] = {}
@@ -38,7 +33,9 @@ class Prose:
                 important.append(self._section(node))
             elif node in self._top:
                 overview.append(self._section(node))
-            elif role == "" and node not in self._work and (node.parent in chosen or _OVERVIEW.search(node.title)):
+            elif role == "dropped" or (
+                role == "" and node not in self._work and (node.parent in chosen or _OVERVIEW.search(node.title))
+            ):
                 chosen.add(node)
                 overview.append(self._section(node) if node.children or node.prose else "")
         return clip("\n\n".join(filter(None, important + overview)), INSTRUCTIONS_BYTES)
@@ -50,7 +47,8 @@ class Prose:
             node = task
             while len(holders) < 12 and (holder := self._layout.parents.get(node) or node.parent):
                 holders.append(node := holder)
-            holders = [node for node in holders if node not in self._top]
+            roles = self._layout.roles
+            holders = [n for n in holders if n not in self._top and roles.get(n, "") in ("", "plan", "last")]
             path = " > ".join(one_line(node.title, 200) for node in reversed(holders))
             parts = [path and f"Section: {path}", *map(self._nearby, holders)]
             self._contexts[key] = clip("\n\n".join(filter(None, parts)), CONTEXT_BYTES)
