@@ -122,7 +122,7 @@ def test_detached_processes_end_with_their_command_or_their_sandbox(box):
         await sandbox.run(sh(f"trap '' TERM; setsid {first} >/dev/null 2>&1 &", leave_nothing=True))
         assert not processes_with(first)
         await sandbox.run(sh(f"setsid {second} >/dev/null 2>&1 &"))
-        assert processes_with(second)
+        await asyncio.to_thread(wait_for, lambda: processes_with(second))
 
     box.use(use)
     wait_for(lambda: not processes_with(second))

@@ -7,16 +7,19 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+from nightloop.demo.model import bash, done
 from nightloop.errors import Problem
 from nightloop.sandboxes import leftovers
 from nightloop.sandboxes.contents import Contents
 from nightloop.sandboxes.sandbox import Command
 
-from harness import processes_with, unique_sleep, wait_for
+from harness import Lab, processes_with, unique_sleep, wait_for
 
 
 def engine(backend, *arguments):
@@ -56,6 +59,26 @@ def test_each_reason_for_having_no_engine_has_its_remedy(lab):
         ordinary = ["--bounding-set=-dac_override"] if os.getuid() == 0 else []
         lab(*ordinary, lab.command, "run", command=shutil.which("setpriv")).expect(2, "usermod -aG docker")
     lab("image", "build", "--sandbox", "podman").expect(2, "Podman is not installed", "apt install podman")
+
+
+@pytest.mark.needs("docker", "mounts")
+def test_an_ordinary_user_is_the_same_user_inside(lab, backend):
+    """Root plays that user, with Docker's group and the right to read this checkout."""
+    user, become = os.getuid() or 4321, []
+    with tempfile.TemporaryDirectory() as folder:
+        theirs = Lab(Path(folder), lab.model, Path(folder, "cache"))
+        theirs.env |= {name: value for name, value in lab.env.items() if name.startswith("DOCKER_")}
+        theirs.init()
+        theirs.scripts["Say"] = [bash("id -u > who"), done()]
+        if os.getuid() == 0:
+            subprocess.run(["chown", "-R", f"{user}:{user}", folder], check=True)
+            group = os.stat(lab.env["DOCKER_HOST"].removeprefix("unix://")).st_gid
+            become = [f"--reuid={user}", f"--regid={user}", f"--groups={group}"]
+            become += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+        flags = ("--check", "true", "--image", backend.settings["image"])
+        theirs(*become, theirs.command, "do", "Say who", *flags, command="setpriv").expect(0, "docker")
+        assert theirs.read("who") == f"{user}\n" and (theirs.project / "who").stat().st_uid == user
+        leftovers.remove(theirs.runs()[0].parent.parent / "cache")
 
 
 @pytest.mark.needs("engine")

@@ -51,6 +51,7 @@ def test_workers_start_side_by_side_and_one_that_is_killed_keeps_its_files(lab):
     lab.scripts["Long"] = [bash(f"touch half; {sleep}"), bash("touch rest"), done()]
     run = lab.start("run", "--check", "true", "--retries", "0", "--jobs", "3")
     wait_for(lambda: len(processes_with(sleep)) >= 2, 90)
+    lab.scripts["Long"][0] = bash("true")  # the conversation may not have been saved yet
     os.kill(guest_above(processes_with(sleep)[-1]), 9)
     run.finish().expect(0)
     assert len(lab.subjects()) == 4 and lab.exists("half") and lab.exists("rest")

@@ -56,8 +56,8 @@ def _build(engine: ContainerEngine, base: str | None, tag: str) -> None:
             shutil.copy(dockerfile, context)
         if authorities := sorted(set(ca_files().values())):
             Path(context, "certificates.pem").write_bytes(b"\n".join(Path(file).read_bytes() for file in authorities))
-        if not engine.show("build", f"--tag={tag}", *arguments, context):
+        if not engine.show("build", "--force-rm", f"--tag={tag}", *arguments, context):
             raise Problem(
                 "The image could not be built; the engine's reason is above.",
-                "If the base cannot be pulled, name a Debian-like one that can: nightloop image build --base IMAGE",
+                "The base must have apt, and be here or within reach. To name another: nightloop image build --base IMAGE",
             )

@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -60,6 +61,6 @@ def _carry_out(commands: list[list[str]]) -> str | None:
         except (OSError, subprocess.TimeoutExpired) as error:
             return str(error)
         # An engine removes an ended container in its own time, and holds the volumes until then.
-        if "in use" not in last.stderr or time.monotonic() > deadline:
+        if not re.search("in use|depends on volume", last.stderr) or time.monotonic() > deadline:
             return (last.stderr.strip() or f"{last.args[0]} failed") if last.returncode else None
         time.sleep(0.1)
