@@ -59,5 +59,5 @@ def _build(engine: ContainerEngine, base: str | None, tag: str) -> None:
         if not engine.show("build", "--force-rm", f"--tag={tag}", *arguments, context):
             raise Problem(
                 "The image could not be built; the engine's reason is above.",
-                "The base must have apt, and be here or within reach. To name another: nightloop image build --base IMAGE",
+                "The base must have apt and be within reach. To name another: nightloop image build --base IMAGE",
             )
