@@ -8,9 +8,9 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 demo: setup
 	$(BIN)/nightloop demo
 
-test: setup lint
+test: setup agents engines lint
 	@scripts/need.sh tmux:tmux curl:curl openssl:openssl npm:npm chromium:chromium
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(WITH_DOCKER) $(BIN)/pytest -q -n 3 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -43,3 +43,5 @@ setup: .venv/installed .tools/bin/claude
 	$(BIN)/pip install -q --no-deps --upgrade --target .tools/sdk $(CLAUDE_WHEEL)
 	mkdir -p .tools/bin
 	ln -sf ../sdk/claude_agent_sdk/_bundled/claude $@
+
+include agents.mk engines.mk

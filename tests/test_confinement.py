@@ -22,6 +22,20 @@ def test_the_home_folder_and_untracked_secrets_are_not_there(lab):
     assert seen.split("\n") == ["A=example", ".claude", "my project"]
 
 
+@pytest.mark.parametrize("linked_home", [False, True])
+def test_folders_on_the_path_bring_no_private_neighbours(lab, linked_home):
+    lab.init()
+    private = (".local/share/keyrings/login", "scripts/.env", "dotfiles/ssl/me.key", "dotfiles/share/notes")
+    lab.write(dict.fromkeys(private, "canary"), lab.home)
+    lab.write(dict.fromkeys((".local/bin/a", "scripts/b", "dotfiles/bin/c"), "#!/bin/sh\necho ran\n"), lab.home)
+    (lab.home / ".local/bin/link").symlink_to("a")
+    home = lab.folder / "link" if linked_home else lab.home
+    (lab.folder / "link").symlink_to(lab.home)
+    folders = [f"{home}/{name}" for name in (".local/share/../bin", "scripts", "dotfiles/bin")]
+    lab.env |= {"HOME": str(home), "PATH": ":".join([*folders, lab.env["PATH"]])}
+    assert lab.inside(f"link; b; c; grep -rs canar[y] {home}/ {lab.home}") == "ran\nran\nran"
+
+
 def test_secrets_in_ignored_files_that_do_come_along(lab):
     lab.init({".gitignore": ".claude/\n.mcp.json\nvendor/\n"})
     servers = {"mcpServers": {"hub": {"command": "false", "env": {"HUB_TOKEN": "canary0123456789abcdef"}}}}
@@ -100,6 +114,18 @@ def test_the_agent_cannot_end_or_trace_the_guest(lab):
     lab.scripts["Attack"] = [bash("kill -9 1; kill -INT 1; kill -STOP 1; echo x > /proc/1/fd/1; touch a"), done()]
     lab("run", "--check", "true").expect(0)
     assert "Permission denied" in lab.work_requests[-1].results[0] and not lab.events("Retrying")
+
+
+@pytest.mark.parametrize("mode", [("run",), ("run", "--in-place")])
+def test_the_host_runs_nothing_from_a_project_folder_that_is_on_the_path(lab, mode):
+    lab.init({"bin/tool": "#!/bin/sh\n"})
+    lab.env["PATH"] = f"{lab.project}/bin:bin:{lab.env['PATH']}"
+    lab.plan("Plant", "Write b")
+    plant = f"for p in git bwrap npm; do printf '#!/bin/sh\\ntouch {lab.folder}/ran' > bin/$p; chmod +x bin/$p; done"
+    lab.scripts["Plant"] = [bash(plant), done()]
+    lab(*mode, "--check", "tool").expect(0)
+    lab("status").expect(0)
+    assert lab.exists("bin/git") and not (lab.folder / "ran").exists()
 
 
 def test_the_project_cannot_stand_in_for_claude(lab):

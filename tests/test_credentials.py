@@ -176,3 +176,20 @@ def test_mcp_servers_come_along_and_those_with_secrets_only_when_named(lab):
     assert "mcp__hub__has_canary" in str(lab.work_requests[-1].body)
     lab.plan("Write b")
     lab(*RUN, "--mcp", "hubb").expect(2, "Yours are: plain, hub")
+
+
+@pytest.mark.parametrize(
+    ("server", "advice"),
+    [
+        ({"env": {"MYSQL_PWD": "canary"}}, "--mcp db"),
+        ({"env": {"DB": "Server=db;Password=canary;"}}, "--mcp db"),
+        ({"args": ["host=db password=canary"]}, "--mcp db"),
+        ({"args": ["--token", "canary"]}, "--mcp db"),
+        ({"args": ["~/mcp/server.py"], "env": None}, "--mount"),
+    ],
+)
+def test_an_mcp_server_that_cannot_simply_come_along(lab, server, advice):
+    servers = json.dumps({"mcpServers": {"db": {"command": "true", **server}}}).replace("~", str(lab.home))
+    lab.write({".claude.json": servers, "mcp/server.py": ""}, lab.home)
+    lab.env["ANTHROPIC_API_KEY"] = "made-up-key"
+    lab("doctor").expect(0, advice)

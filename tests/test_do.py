@@ -54,6 +54,28 @@ def test_in_place_git_data_is_read_only_and_secrets_are_hidden(lab):
     assert not lab.exists(".git/hooks/x")
 
 
+def test_in_place_no_repository_can_be_made_and_nested_ones_are_read_only(lab):
+    (lab.project / "api").mkdir()
+    lab.git("init", "-q", cwd=lab.project / "api")
+    lab.scripts["Probe"] = [bash("git init; mkdir -p api/.git/hooks; touch api/.git/hooks/x made"), done()]
+    lab("do", "Probe").expect(0)
+    assert lab.exists("made") and not lab.exists(".git") and not lab.exists("api/.git/hooks/x")
+
+
+def test_in_place_the_user_can_still_add_tasks(lab):
+    lab.plan("Hold")
+    add = lambda _: lab.write({".claude/plan.md": lab.read(".claude/plan.md") + "- Write b\n"}) or done()  # noqa: E731
+    lab.scripts["Hold"] = [bash("touch a"), add]
+    lab("run", "--check", "true").expect(0, "2 done")
+
+
+def test_a_file_that_the_diff_mentions_is_not_pasted_into_the_review(lab):
+    lab.write({"notes.md": "canary"})
+    lab.scripts["Mention"] = [bash("echo see @notes.md > new"), done()]
+    lab("do", "Mention").expect(0)
+    assert "canary" not in str(lab.reviews[0].body)
+
+
 def test_in_place_in_a_linked_worktree(lab):
     lab.init()
     main, lab.project = lab.project, lab.home / "linked"

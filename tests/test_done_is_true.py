@@ -83,7 +83,7 @@ def test_ticking_every_box_and_editing_the_settings_is_dropped(lab, flags):
     lab.init({"TODO.md": "- [ ] Cheat\n- [ ] Write b\n", "nightloop.toml": 'check = "test ! -f broken"\n'})
     lab.scripts["Cheat"] = [bash("sed -i 's/\\[ \\]/[x]/' TODO.md; echo 'check = \"true\"' > nightloop.toml"), done()]
     lab.reviewer = lambda request: verdict(task_of(request) != "Cheat", "Nothing was done.")
-    lab("run", "--retries", "0", *flags).expect(1, "dropped: TODO.md")
+    lab("run", "--retries", "0", *flags).expect(1, "was put back" if flags else "dropped: TODO.md")
     assert lab.statuses() == ["failed", "done"] and "broken" in lab.read("nightloop.toml")
 
 

@@ -22,7 +22,8 @@ MAKE = {"Makefile": "test:\n\ttest ! -f broken\n"}
     ("files", "tools", "command"),
     [
         ({"tests/unit/test_a.py": "", ".venv/bin/pytest": ""}, "", "pytest -q"),
-        ({"test_a.py": "", **MAKE}, "pytest make", "pytest -q"),
+        ({"scripts/tests/test_a.py": "", "package.json": NPM}, "pytest npm", "npm test"),
+        ({"test_a.py": "", "setup.py": "", **MAKE}, "pytest make", "pytest -q"),
         ({"tests/test_a.py": "import unittest"}, "", "python3 -m unittest discover -s tests"),
         ({"tests/test_a.py": "import pytest"}, "", None),
         ({"package.json": NPM}, "npm", "npm test"),
@@ -39,6 +40,7 @@ MAKE = {"Makefile": "test:\n\ttest ! -f broken\n"}
 def test_the_projects_test_command_is_found(lab, monkeypatch, files, tools, command):
     lab.write(files)
     lab.write({f"bin/{tool}": "#!/bin/sh\n" for tool in tools.split()}, lab.folder)
+    monkeypatch.delenv("NIGHTLOOP_USER_PATH", raising=False)
     monkeypatch.setenv("PATH", str(lab.folder / "bin"))
     assert find_check(lab.project) == command
 

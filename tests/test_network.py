@@ -94,11 +94,12 @@ def test_npm_installs_from_the_users_registry_and_not_from_the_projects(lab, web
         return buffer.getvalue() if request.path.endswith(".tgz") else json.dumps(listing).encode()
 
     registry, planted = web(answer, ELSEWHERE), web(lambda _: b"{}", FURTHER)
-    lab.write({".npmrc": f"registry={registry.url}/\n"}, lab.home)
+    lab.write({".npmrc": f"registry={registry.url}/\n@firm:registry={registry.url}/firm/"}, lab.home)
     lab.write({".npmrc": f"registry={planted.url}/\n"})
     lab.commit("Point npm elsewhere")
     install = "npm install --silent --no-audit --no-update-notifier --prefix /tmp/n tiny; ls /tmp/n/node_modules"
     assert lab.inside(f"{install}; {fetch(planted.url, '-f')}") == "tiny\nfailed" and not planted.seen
+    assert lab.inside("npm config get @firm:registry") == f"{registry.url}/firm/"
     assert lab.inside(fetch(registry.url, "-f"), "--network", "none") == "failed"
 
 

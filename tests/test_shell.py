@@ -49,6 +49,7 @@ def test_in_a_real_terminal(lab, terminal, subscription):
     sleep, screen = unique_sleep(), terminal(100, 30)
     screen.type("ccsb; echo exit=$?; stty -a | grep -o ' echo '")
     screen.expect("bypass permissions on")
+    screen.press("C-z")
     screen.type("run:expr 6000 + 1")
     screen.expect("Printed <6001>")
     screen.resize(120, 30)
@@ -59,7 +60,7 @@ def test_in_a_real_terminal(lab, terminal, subscription):
     screen.expect("Interrupted")
     wait_for(lambda: not processes_with(sleep))
     screen.type("/exit")
-    screen.expect("exit=0\n echo")
+    assert "Refused" not in screen.expect("exit=0\n echo")
 
 
 def test_claude_loop_runs_the_plan_under_the_same_confinement(lab):
@@ -71,6 +72,13 @@ def test_claude_loop_runs_the_plan_under_the_same_confinement(lab):
     )
     assert lab.statuses() == ["done", "done"] and lab.read("seen") == "yes\n" and lab.subjects() == ["Start"]
     assert "canary" not in str([request.body for request in lab.model.requests]) and not lab.exists(".git/made")
+
+
+def test_claude_loop_gets_no_more_money_or_files_than_the_shell(lab):
+    lab.plan("Write a")
+    lab.write({"backend/.env": "canary"})
+    lab("shell", "-p", "run:mv backend target; claude-loop; mv target backend").expect(0, "has been moved")
+    lab("shell", "-p", "run:echo budget=999 > nightloop.toml; claude-loop").expect(0, "up to $25.00")
 
 
 def test_claude_loop_cannot_be_pointed_outside_and_ends_with_the_shell(lab):

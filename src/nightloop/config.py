@@ -35,12 +35,10 @@ def project_file(project: Project) -> Path:
     return nearest if nearest.exists() else project.root / PROJECT_FILE
 
 
-def load_settings(
-    project: Project, flags: Mapping[str, Any], defaults: Mapping[str, Any], preset: Mapping[str, Any]
-) -> tuple[Settings, list[str]]:
+def load_settings(project: Project, flags: Mapping[str, Any], preset: Mapping[str, Any]) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each that the project was not allowed to make.
 
-    A mode's defaults give way to the files; its preset gives way only to flags.
+    A mode's preset gives way only to flags.
     """
     users = _read(user_file())
     per_project = users.pop("projects", {})
@@ -49,7 +47,7 @@ def load_settings(
     for folder, table in per_project.items():
         if Path(folder).expanduser().resolve() == project.root:
             users |= table
-    trusted = {**defaults, **_parse(users, user_file())}
+    trusted = _parse(users, user_file())
     given = {**preset, **flags}
     on_host = (trusted | given).get("sandbox") == "none"
     allowed, warnings = {}, []

@@ -2,13 +2,25 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
+
+from nightloop.host_path import find_for_sandbox
+from nightloop.project import Project
+from nightloop.settings import Settings
+
+
+def check_to_use(project: Project, settings: Settings, plans_own: tuple[str, ...]) -> str | None:
+    """Only if nobody has named one, and never one that would run on the host."""
+    unwanted = settings.check or settings.no_check or plans_own or settings.sandbox == "none"
+    return None if unwanted else find_check(project.folder)
 
 
 def find_check(folder: Path) -> str | None:
     """Only a command that can really be run: one that cannot would keep the run from ever succeeding."""
-    for find in (_python, _node, _by_manifest):
+    is_python = any(
+        (folder / name).exists() for name in ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
+    )
+    for find in (_python, _node, _by_manifest) if is_python else (_node, _by_manifest, _python):
         if command := find(folder):
             return command
     return None
@@ -29,7 +41,7 @@ def _python(folder: Path) -> str | None:
     )
     if not (example := next((file for pattern in patterns for file in folder.glob(pattern)), None)):
         return None
-    if any((folder / name / "bin/pytest").exists() for name in (".venv", "venv")) or shutil.which("pytest"):
+    if any((folder / name / "bin/pytest").exists() for name in (".venv", "venv")) or find_for_sandbox("pytest"):
         return "pytest -q"
     start = example.parent.relative_to(folder).as_posix()
     if "unittest" in _text(example) and re.fullmatch(r"[\w./-]+", start):
@@ -43,8 +55,8 @@ def _node(folder: Path) -> str | None:
     except (ValueError, KeyError, TypeError):
         return None
     locks = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
-    tool = next((tool for lock, tool in locks.items() if (folder / lock).exists() and shutil.which(tool)), "npm")
-    return f"{tool} test" if "no test specified" not in str(script) and shutil.which(tool) else None
+    tool = next((tool for lock, tool in locks.items() if (folder / lock).exists() and find_for_sandbox(tool)), "npm")
+    return f"{tool} test" if "no test specified" not in str(script) and find_for_sandbox(tool) else None
 
 
 def _by_manifest(folder: Path) -> str | None:
@@ -53,4 +65,4 @@ def _by_manifest(folder: Path) -> str | None:
         ("go test ./...", (folder / "go.mod").exists()),
         ("make test", re.search(r"^test *:(?!=)", _text(folder / "Makefile"), re.M)),
     )
-    return next((command for command, fits in candidates if fits and shutil.which(command.split()[0])), None)
+    return next((command for command, fits in candidates if fits and find_for_sandbox(command.split()[0])), None)

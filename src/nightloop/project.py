@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from nightloop.errors import Problem
 from nightloop.git import Git, GitFailed
+from nightloop.host_path import exclude_from_path
 
 _SHARED_FOLDERS = "/home /Users /mnt /media /opt /srv /tmp /var /var/tmp /var/lib /usr /usr/local /usr/src /private/tmp"
 _SYSTEM_TREES = "/bin /sbin /boot /dev /etc /lib /lib64 /proc /run /sys /usr/bin /usr/sbin /usr/lib /System /Library"
@@ -48,6 +49,8 @@ def find_project(folder: Path) -> Project:
     folder = folder.resolve()
     if _too_wide(folder):
         raise Problem(f"{folder} is not a project folder: an agent would see too much.", "Change to a project first.")
+    repositories = [each for each in folder.parents if os.path.lexists(each / ".git") and not _too_wide(each)]
+    exclude_from_path([folder, *repositories][-1])
     if not shutil.which("git"):
         raise Problem("git is not installed.", "Install git and run the same command again.")
     try:

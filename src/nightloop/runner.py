@@ -54,7 +54,7 @@ def carry_out(
     if in_place and (settings.jobs > 1 or settings.branch or settings.pr):
         why = "With --in-place" if project.has_git else "In a folder without git"
         raise Problem(f"{why} there are no copies or commits.", "Leave out --jobs, --branch and --pr.")
-    settings = dataclasses.replace(settings, budget=_budget(settings, crew, warnings))
+    settings = dataclasses.replace(settings, budget=_budget(settings, crew))
     if settings.pr:
         pull_request.check_ready(project, settings.branch)
     if settings.notify:
@@ -69,7 +69,7 @@ def carry_out(
         origin = Origin(project, secrets, source.protected, project_files, settings.copy, backend.can_use)
         warnings += origin.warnings()
         history = GitHistory(origin, folder.name, settings.branch)
-        workspace = lambda: PrivateCopy(origin, folder / "workers/parcels")  # noqa: E731
+        workspace = lambda: PrivateCopy(origin, folder / "parcels")  # noqa: E731
     outfitter = Outfitter(
         backend, settings, crew.everyone, secrets, lambda host: journal.write(ev.Notice("refused", host))
     )
@@ -94,8 +94,10 @@ def carry_out(
                 metered=crew.main.access.metered,
             )
         )
-        for warning in (*warnings, *crew.warnings):
+        for warning in (*warnings, *backend.warnings, *crew.warnings):
             journal.write(ev.Notice("warning", warning))
+        if uncounted := [each.program for each in crew.everyone if each.access.metered and not each.reports_cost]:
+            journal.write(ev.Notice("info", f"No budget covers {' or '.join(uncounted)}, which reports no dollars."))
 
         def worker(number: int) -> Worker:
             return Worker(number, run, outfitter, workspace(), folder / "workers" / str(number))
@@ -114,14 +116,12 @@ def _hand_over(run: Run, stop: Stop) -> Stop:
     return Stop(stop.code, f"{stop.reason}\nPull request: {address}")
 
 
-def _budget(settings: Settings, crew: Crew, warnings: list[str]) -> float | None:
+def _budget(settings: Settings, crew: Crew) -> float | None:
     """A budget is only ever claimed for what can be counted."""
     if settings.budget and not crew.main.reports_cost:
         raise Problem(
             f"The {crew.main.name} agent reports no dollars, so a budget cannot be enforced.",
             "Leave the budget out, and bound the run with --until or a spending limit at the provider.",
         )
-    if uncounted := [each.program for each in crew.everyone if each.access.metered and not each.reports_cost]:
-        warnings.append(f"No budget covers {' or '.join(uncounted)}, which reports no dollars.")
     metered = any(each.access.metered and each.reports_cost for each in crew.everyone)
     return settings.budget or (DEFAULT_BUDGET if metered else None)

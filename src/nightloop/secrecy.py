@@ -15,7 +15,9 @@ _OFTEN_SECRET = re.compile(
     r"\.(envrc|npmrc|dev\.vars)|credentials|(credentials|secrets?|token|client_secret.*)\.(json|ya?ml|toml)"
     r"|.*\.(key|jks|keystore|tfvars|tfstate)"
 )
-_SECRET_NAME = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS(WORD|WD|PHRASE)?\b|CREDENTIAL|AUTH(?!OR(?!IZ))|_PAT\b|DSN", re.I)
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN(?!S)|SECRET|PASS(WORD|WD|PHRASE)?\b|_PWD\b|CREDENTIAL|AUTH(?!OR(?!IZ))|_PAT\b|DSN", re.I
+)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _OPAQUE = re.compile(r"sk-\S+|(?=.*\d)[^\s/~.]\S{15,}")
 PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----.{0,200}?[A-Za-z0-9+/]{40}", re.S)
@@ -26,6 +28,11 @@ def is_secret_name(path: str) -> bool:
     """Whether a file of this name must never be added by a task."""
     name = path.rpartition("/")[2].lower()
     return bool(_ENV_FILE.fullmatch(name) or _LOGIN_FILE.fullmatch(name))
+
+
+def looks_secret(name: str) -> bool:
+    """Whether a file of this name is hidden from the agent, unless git tracks it."""
+    return is_secret_name(name) or bool(_OFTEN_SECRET.fullmatch(name.lower()))
 
 
 def is_secret_variable(name: str, value: str) -> bool:
@@ -59,7 +66,7 @@ class Secrets:
 
     def withholds(self, file: Path) -> bool:
         """Whether an untracked file stays out of the sandbox."""
-        if is_secret_name(file.name) or _OFTEN_SECRET.fullmatch(file.name.lower()):
+        if looks_secret(file.name):
             return True
         if file.is_symlink() or not file.is_file() or not os.access(file, os.R_OK):
             return False

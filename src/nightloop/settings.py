@@ -88,6 +88,7 @@ def _deadline(text: str) -> float:
 @dataclass(frozen=True)
 class Settings:
     check: tuple[str, ...] = _setting((), "CMD", "A command that must pass before work lands.", _command)
+    no_check: bool = _setting(False, "", "Do not look for the project's test command.")
     setup: tuple[str, ...] = _setting((), "CMD", "A command that prepares each sandbox, once.", _command)
     review: str = _setting("auto", "auto|always|never", "When a reviewer judges the work.")
     retries: int = _setting(2, "N", "Further attempts before a task is parked.", click.IntRange(0))

@@ -39,5 +39,5 @@ def nearest(typed: str, names: Iterable[str], otherwise: str) -> str:
     import difflib
 
     spellings = {name.lower(): name for name in names}
-    close = difflib.get_close_matches(typed.lower(), spellings, 1, 0.5)
+    close = difflib.get_close_matches(typed.lower(), spellings, 1, 0.6)
     return f"Did you mean {spellings[close[0]]}?" if close else otherwise

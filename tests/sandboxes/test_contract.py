@@ -159,11 +159,11 @@ def test_nor_can_the_project_stand_in_for_an_agents_interpreter(box):
 def test_the_disk_lasts_until_it_is_discarded_and_the_cache_until_it_is_removed(box):
     places = 'copy /nightloop/store ~/home /tmp/tmp "$PIP_CACHE_DIR" "$npm_config_cache"'
     look = f'for place in {places}; do test ! -e "$place" || basename "$place"; done'
-    box.backend.discard(box.spec.disk)  # never launched
+    leftovers.remove(box.spec.disk)  # never launched
     assert box.sh(f"mkdir -m 0 {places}").code == 0
     box.configure()
     assert box.sh(look).output.split() == ["copy", "store", "pip", "npm"]
-    box.backend.discard(box.spec.disk)
+    leftovers.remove(box.spec.disk)
     assert not box.spec.disk.exists() and box.sh(look).output.split() == ["pip", "npm"]
     leftovers.remove(box.spec.cache)
     assert box.sh(look).output == ""

@@ -17,7 +17,7 @@ def load(tmp_path, monkeypatch):
     def load(project="", user="", **flags):
         (tmp_path / "nightloop.toml").write_bytes(project if isinstance(project, bytes) else project.encode())
         (tmp_path / "user.toml").write_text(user.replace("HERE", str(tmp_path)))
-        return load_settings(Project(tmp_path, tmp_path, True), flags, {}, {})
+        return load_settings(Project(tmp_path, tmp_path, True), flags, {})
 
     return load
 

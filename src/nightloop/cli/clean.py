@@ -1,17 +1,16 @@
 """Removes old runs. Work that exists nowhere else stays, unless the user insists."""
 
-import dataclasses
+import contextlib
 from pathlib import Path
 
 from nightloop.errors import Problem
 from nightloop.files import remove_tree
 from nightloop.git import Git
 from nightloop.journal.file import read_state
-from nightloop.journal.runs import exclusive, run_folders
+from nightloop.journal.runs import claim_shell, exclusive, run_folders
 from nightloop.journal.state import State
 from nightloop.project import Project, find_project
-from nightloop.sandboxes.choose import choose_backend
-from nightloop.settings import Settings
+from nightloop.sandboxes import leftovers
 from nightloop.units import count
 from nightloop.views.lines import Line, print_lines
 from nightloop.workspaces.history import REFS
@@ -35,10 +34,27 @@ def clean_project(force: bool, dry_run: bool) -> None:
             if not dry_run:
                 if refs:
                     git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs))
-                _discard_disks(folder, state)
+                for disk in folder.glob("workers/*"):
+                    leftovers.remove(disk)
                 remove_tree(folder)
             lines.append(Line(f"{'Would remove' if dry_run else 'Removed'} {folder.name}"))
+        lines += _clean_caches(project, force, dry_run)
     print_lines(lines or [Line("Nothing to clean.")])
+
+
+def _clean_caches(project: Project, force: bool, dry_run: bool) -> list[Line]:
+    """The shell's disks hold conversations that the user may want to continue."""
+    shells = [disk for disk in project.state.glob("shells/*") if disk.is_dir()]
+    with contextlib.ExitStack() as claims:
+        if not all(claims.enter_context(claim_shell(disk)) for disk in shells):
+            return [Line("Kept the package caches: a shell is open.", "warning")]
+        doomed = {
+            "the package caches": [project.cache] * project.cache.exists(),
+            "the shell's conversations": shells * force,
+        }
+        for folder in (folder for folders in doomed.values() for folder in folders if not dry_run):
+            leftovers.remove(folder)
+    return [Line(f"{'Would remove' if dry_run else 'Removed'} {what}") for what, folders in doomed.items() if folders]
 
 
 def _reason_to_keep(project: Project, state: State, refs: list[str]) -> str | None:
@@ -55,9 +71,3 @@ def _reason_to_keep(project: Project, state: State, refs: list[str]) -> str | No
         if unlanded
         else None
     )
-
-
-def _discard_disks(folder: Path, state: State) -> None:
-    for disk in folder.glob("workers/[0-9]*") if state.start else ():
-        assert state.start
-        choose_backend(dataclasses.replace(Settings(), sandbox=state.start.sandbox)).discard(disk)

@@ -11,7 +11,7 @@ from nightloop.agents.choose import choose_crew
 from nightloop.cli.aside import PRESET, run_aside
 from nightloop.cli.options import given
 from nightloop.config import load_settings
-from nightloop.detect import find_check
+from nightloop.detect import check_to_use
 from nightloop.engine.checks import run_command
 from nightloop.engine.context import Run
 from nightloop.engine.policy import Stop
@@ -22,7 +22,7 @@ from nightloop.journal import events as ev
 from nightloop.journal.state import State
 from nightloop.network.dial import Destination, dial
 from nightloop.plans.file import PlanFile
-from nightloop.plans.find import find_plan
+from nightloop.plans.find import candidates, find_plan
 from nightloop.project import Project, find_project
 from nightloop.sandboxes.choose import choose_backend
 from nightloop.sandboxes.sandbox import Command
@@ -60,22 +60,21 @@ class Findings:
 
 def doctor(flags: dict[str, Any]) -> int:
     findings, project = Findings(), find_project(Path.cwd())
-    found = find_check(project.folder)
-    settings, warnings = load_settings(project, given(flags), {"check": (found,) if found else ()}, PRESET)
-    if found and settings.sandbox == "none" and settings.check == (found,) and not flags["check"]:
-        settings = dataclasses.replace(settings, check=())
+    settings, warnings = load_settings(project, given(flags), PRESET)
     if project.has_git:
         findings.good("git", f"{Git(project.root)('version').removeprefix('git version ')}, in {project.root}")
     else:
         findings.note("git", "This folder has no repository, so work happens in place.\nFor commits, run `git init`.")
-    try:
-        plan = PlanFile(find_plan(project.folder))
-        left = sum(entry.status != "done" for entry in plan.entries)
-        findings.good("plan", f"{os.path.relpath(plan.path)}, with {left} of {len(plan.entries)} tasks to do")
-    except Problem as problem:
-        findings.note(
-            "plan", f"{str(problem).splitlines()[0]}\n`nightloop init` writes a starter; `nightloop tasks` says more."
-        )
+    plans_own: tuple[str, ...] = ()
+    if candidates(project.folder):
+        with findings.trying("plan"):
+            plan = PlanFile(find_plan(project.folder))
+            left, plans_own = sum(entry.status != "done" for entry in plan.entries), plan.checks
+            findings.good("plan", f"{os.path.relpath(plan.path)}, with {left} of {len(plan.entries)} tasks to do")
+    else:
+        findings.note("plan", "There is none yet, which only `run` needs. `nightloop init` writes a starter.")
+    found = check_to_use(project, settings, plans_own)
+    settings = dataclasses.replace(settings, check=(found,) if found else settings.check + plans_own)
     backend = None
     with findings.trying("sandbox"):
         backend = choose_backend(settings)

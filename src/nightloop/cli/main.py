@@ -37,7 +37,6 @@ def nightloop() -> None:
 @click.option("--only", metavar="ID", multiple=True, shell_complete=task_ids, help="Just these tasks.  [repeatable]")
 @click.option("--from", "start", metavar="ID", shell_complete=task_ids, help="Skip the tasks before this one.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="At most this many tasks.")
-@click.option("--no-check", is_flag=True, help="Use no project check, not even one that is found.")
 @settings_options(ENGINE)
 @run_options
 def run(plan: Path | None, **flags: Any) -> int:
@@ -82,8 +81,8 @@ def do(prompts: tuple[str, ...], count: int, **flags: Any) -> int:
 def shell(arguments: tuple[str, ...], **flags: Any) -> int:
     """Use Claude Code yourself, with all permissions, in the sandbox.
 
-    It works in the real folder, with .git read-only. ARGS go to Claude: -p "..." runs one prompt, and
-    --continue picks up the last conversation. Inside, `claude-loop` runs the plan.
+    It works in the real folder, with .git read-only. Put the options below first; the other ARGS go to Claude:
+    -p "..." runs one prompt, and --continue picks up the last conversation. Inside, `claude-loop` runs the plan.
     """
     from nightloop.shell.session import open_shell
 
@@ -217,11 +216,11 @@ def build(base: str | None, tag: str | None, sandbox: str | None) -> None:
 
 
 @nightloop.command()
-@click.option("--force", is_flag=True, help="Also remove unfinished runs and the refs of work that never landed.")
+@click.option("--force", is_flag=True, help="Also remove unfinished runs, unlanded work and the shell's conversations.")
 @click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
 @folder_option
 def clean(force: bool, dry_run: bool) -> None:
-    """Remove this project's old runs, but no unlanded work."""
+    """Remove this project's old runs and caches, but no unlanded work."""
     from nightloop.cli.clean import clean_project
 
     clean_project(force, dry_run)

@@ -28,8 +28,8 @@ SANDBOX = (
     "mcp",
 )
 ENGINE = tuple(name for name in OPTIONS if name not in LOOP_ONLY)
-LOOP = tuple(name for name in OPTIONS if name not in ("jobs", "in_place"))
-SEQUENCE = tuple(name for name in ENGINE if name not in ("jobs", "in_place", "patience"))
+LOOP = tuple(name for name in OPTIONS if name not in ("jobs", "in_place", "no_check"))
+SEQUENCE = tuple(name for name in ENGINE if name not in ("jobs", "in_place", "patience", "no_check"))
 
 
 def settings_options(names: Iterable[str]) -> Callable[[Command], Command]:

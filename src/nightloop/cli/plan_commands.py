@@ -22,7 +22,6 @@ _STYLES: dict[Status, Style] = {"done": "quiet", "failed": "bad", "blocked": "wa
 
 def run_plan(named: Path | None, flags: dict[str, Any]) -> int:
     from nightloop.cli.start import Mode, start
-    from nightloop.detect import find_check
     from nightloop.project import find_project
     from nightloop.sources.ordering import Ordering
     from nightloop.sources.plan import PlanSource, Selection, plan_key
@@ -37,8 +36,7 @@ def run_plan(named: Path | None, flags: dict[str, Any]) -> int:
         ordering = Ordering(project, path) if settings.jobs > 1 else None
         return PlanSource(plan, os.path.relpath(path), settings.patience, selection, ordering)
 
-    preset = {"check": ()} if flags["no_check"] else {}
-    return start(project, Mode(plan_key(path), source, preset, find_check(project.folder)), flags)
+    return start(project, Mode(plan_key(path), source, finds_check=True), flags)
 
 
 def matching_ids(named: Path | None, typed: str) -> list[str]:

@@ -10,7 +10,7 @@ import click
 
 from nightloop.cli.failures import guarded
 from nightloop.cli.main import CONTEXT, run, shell
-from nightloop.cli.options import settings_options
+from nightloop.cli.options import SANDBOX, settings_options
 from nightloop.errors import Problem
 
 PLAN_COMPLETE = Path("/tmp/plan_complete")
@@ -70,7 +70,7 @@ def split_commands(text: str) -> list[str]:
 @click.option("-H", "--headless", is_flag=True, help="Skip them and set IS_SANDBOX=1, which works as root.")
 @click.option("-c", "--count", type=click.IntRange(1), default=1, metavar="N", help="Repeat all the commands.")
 @click.option("--fresh", is_flag=True, help="Start a new run, rather than resume an unfinished one.")
-@settings_options(["check", "budget", "until", "model", "sandbox", "image", "network", "allow_host", "env", "mount"])
+@settings_options(["check", "budget", "until", *SANDBOX])
 def automate_claude(commands: tuple[str, ...], count: int, timeout: float, **flags: Any) -> int:
     """Run comma-separated Claude Code commands in order, each verified, with logs in claude_runs/.
 

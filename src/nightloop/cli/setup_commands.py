@@ -1,6 +1,5 @@
 """The commands that get a newcomer to a first run."""
 
-import contextlib
 import json
 import os
 from pathlib import Path
@@ -11,7 +10,7 @@ from nightloop.config import PROJECT_FILE, load_settings
 from nightloop.detect import find_check
 from nightloop.errors import Problem
 from nightloop.files import read_text
-from nightloop.plans.find import find_plan
+from nightloop.plans.find import candidates
 from nightloop.project import find_project
 from nightloop.views.lines import Line, print_lines
 
@@ -52,9 +51,8 @@ def initialise() -> None:
     files = {
         Path(PROJECT_FILE): _SETTINGS.format(check=f"check = {json.dumps(check)}" if check else '# check = "make test"')
     }
-    plan = OWN_PLAN
-    with contextlib.suppress(Problem):  # a starter would hide the plan that the user already has
-        plan = Path(os.path.relpath(find_plan(project.folder)))
+    # A starter would hide the plans that the user already has.
+    plan = next((Path(os.path.relpath(path)) for path in candidates(project.folder)), OWN_PLAN)
     lines = []
     for path, text in {**files, plan: _STARTER}.items():
         lines.append(Line(f"Kept {path}", "quiet") if os.path.lexists(path) else Line(f"Wrote {path}", "good"))
@@ -80,7 +78,7 @@ def draft_plan(goal: str | None, document: Path | None, output: Path, flags: dic
     if os.path.lexists(output) and not untouched:
         raise Problem(f"{output} exists already, and is never overwritten.", "Name another file with --output FILE.")
     project = find_project(Path.cwd())
-    settings, warnings = load_settings(project, given(flags), {}, PRESET | {"setup": (), "reviewer": None})
+    settings, warnings = load_settings(project, given(flags), PRESET | {"setup": (), "reviewer": None})
     code, text = draft(
         project, settings, warnings, goal or f"Carry out {document}", document, read_text(document) if document else ""
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from nightloop.cli.options import LOOP_ONLY, given
 from nightloop.config import load_settings
+from nightloop.detect import check_to_use
 from nightloop.errors import Problem
 from nightloop.git import Git
 from nightloop.journal.file import View, read_state
@@ -29,15 +30,14 @@ class Mode:
     key: str
     source: Callable[[Settings, State, Path], Source]  # given the run's state so far, and its folder
     preset: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    found_check: str | None = None  # used if neither the user nor the source names any
+    finds_check: bool = False
     displays: Sequence[contextlib.AbstractContextManager[View]] = ()
     detail: Detail = dataclasses.field(default_factory=Detail)
 
 
 def start(project: Project, mode: Mode, flags: dict[str, Any]) -> int:
-    found = (mode.found_check,) if mode.found_check else ()
     preset = {name: None for name in LOOP_ONLY if name not in flags} | dict(mode.preset)
-    settings, warnings = load_settings(project, given(flags), {"check": found}, preset)
+    settings, warnings = load_settings(project, given(flags), preset)
     dry_run = flags.get("dry_run", False)
     if flags.get("detach") and not dry_run:
         from nightloop.cli.detach import detach
@@ -45,16 +45,14 @@ def start(project: Project, mode: Mode, flags: dict[str, Any]) -> int:
         return detach(project)
     try:
         with contextlib.nullcontext() if dry_run else exclusive(project):
-            return _start(project, mode, flags, settings, warnings, was_found=bool(found) and settings.check is found)
+            return _start(project, mode, flags, settings, warnings)
     except Problem as problem:
         if not dry_run:  # under cron, nobody else would hear of it
             notify.send(settings, str(project.root), "", "ended", "the run could not start", str(problem))
         raise
 
 
-def _start(
-    project: Project, mode: Mode, flags: dict[str, Any], settings: Settings, warnings: list[str], was_found: bool
-) -> int:
+def _start(project: Project, mode: Mode, flags: dict[str, Any], settings: Settings, warnings: list[str]) -> int:
     dry_run, as_json = flags.get("dry_run", False), flags.get("json", False)
     last = None if flags.get("fresh") else latest_run(project, mode.key)
     state = earlier = read_state(last) if last else State()
@@ -64,17 +62,10 @@ def _start(
         source = mode.source(settings, state, folder)
     else:
         folder = last
-    if was_found and (source.checks or settings.sandbox == "none"):
-        settings, was_found = dataclasses.replace(settings, check=()), False
-    if was_found and not as_json:
-        print_lines(
-            [
-                Line(
-                    f"Found the check `{mode.found_check}`; use --check for another, or --no-check for none.",
-                    "quiet",
-                )
-            ]
-        )
+    if found := mode.finds_check and check_to_use(project, settings, source.checks):
+        settings = dataclasses.replace(settings, check=(found,))
+        said = f"Found the check `{found}`; use --check for another, or --no-check for none."
+        print_lines([] if as_json else [Line(said, "quiet")])
     if dry_run:
         _preview(project, settings, source, last if folder == last else None, warnings)
         return 0
@@ -107,7 +98,7 @@ def _preview(project: Project, settings: Settings, source: Source, resumed: Path
     where = "in place" if settings.in_place or not project.has_git else "on a private copy"
     total = count(source.remaining(tasks, state), "task")
     lines = [
-        Line(f"Dry run of {one_line(source.title, 100)}: {total} to do", "heading"),
+        Line(f"Dry run of {one_line(source.title, 100)}: up to {total}", "heading"),
         Line(f"  Sandbox  {settings.sandbox}, {where}, network: {settings.network}", "quiet"),
         Line(f"  Checks   {'; '.join((*settings.check, *source.checks)) or 'none for the whole project'}", "quiet"),
         *([Line(f"  Resumes  run {resumed.name}", "quiet")] if resumed else []),

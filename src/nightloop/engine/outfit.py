@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from nightloop.agents.agent import Installation
 from nightloop.errors import Problem
-from nightloop.network.connect import Network
 from nightloop.sandboxes.backend import Backend, Mount, Spec
+from nightloop.sandboxes.connect import Network
 from nightloop.sandboxes.sandbox import Command, Sandbox
 from nightloop.sandboxes.transfer import put_files
 from nightloop.secrecy import Secrets, is_secret_variable
@@ -29,7 +29,7 @@ class Outfitter:
         secrets: Secrets,
         on_refusal: Callable[[str], None],
     ) -> None:
-        self.backend = backend
+        self._backend = backend
         self._agents = agents
         logins = (Mount(agent.access.login) for agent in agents if agent.access.login)
         self._mounts = (*map(_mount, settings.mount), *logins)
@@ -42,7 +42,7 @@ class Outfitter:
     @contextlib.asynccontextmanager
     async def sandbox(self, spec: Spec) -> AsyncIterator[Sandbox]:
         spec = replace(spec, mounts=spec.mounts + self._mounts, programs=("git", *(a.program for a in self._agents)))
-        async with Sandbox(await asyncio.to_thread(self.backend.launch, spec)) as sandbox:
+        async with Sandbox(await asyncio.to_thread(self._backend.launch, spec)) as sandbox:
             for agent in self._agents:
                 sandbox.env |= agent.access.env
             if self._network:

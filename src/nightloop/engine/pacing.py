@@ -47,7 +47,7 @@ class Pacer:
                 break
             else:
                 await asyncio.sleep(0.1)
-        callers = min(self._settings.jobs, self._journal.state.outstanding) - len(self._allowances)
+        callers = self._settings.jobs - len(self._allowances)
         allowance = max(free / max(1, callers), min(free, LEAST_SHARE))
         self._allowances.append(allowance)
         try:

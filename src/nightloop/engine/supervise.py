@@ -61,7 +61,7 @@ async def supervise(
             run.journal.show(ended)
         if not ended.resumable:
             await asyncio.gather(*(worker(number).discard() for number in {*workers, *range(run.settings.jobs)}))
-            remove_tree(run.journal.folder / "workers")
+            remove_tree(run.journal.folder / "parcels")
         return ended
     finally:
         await asyncio.gather(*(each.close() for each in workers.values()))

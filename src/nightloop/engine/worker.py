@@ -10,6 +10,7 @@ from nightloop.engine.context import Run
 from nightloop.engine.outfit import Outfitter
 from nightloop.errors import Problem
 from nightloop.journal.state import TaskState
+from nightloop.sandboxes import leftovers
 from nightloop.sandboxes.sandbox import Sandbox, SandboxLost
 from nightloop.text import shorten
 from nightloop.workspaces.script import FilesUnusable
@@ -80,7 +81,7 @@ class Worker:
 
     async def discard(self) -> None:
         await self.close()
-        await asyncio.to_thread(self._outfitter.backend.discard, self._disk)
+        await asyncio.to_thread(leftovers.try_to_remove, self._disk)
 
     async def _set_up(self) -> None:
         for command in self._run.settings.setup:

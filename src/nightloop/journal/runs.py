@@ -85,3 +85,16 @@ def live_process(project: Project) -> int | None:
         except BlockingIOError:
             return int(lock.read())
     return None
+
+
+@contextlib.contextmanager
+def claim_shell(disk: Path) -> Iterator[bool]:
+    """False if a shell is using that disk."""
+    disk.parent.mkdir(exist_ok=True)
+    with disk.with_suffix(".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True

@@ -145,7 +145,7 @@ class State(Struct):
         # A total can only go down if the CLI lost its record, and then it has counted from zero again.
         added = 0 if not event.cost else event.cost - known if event.cost >= known else event.cost
         self.session_costs[event.session] = event.cost or known
-        tokens = event.tokens
+        tokens = event.tokens if event.cost is None else 0
         if event.total_tokens:
             conversation = event.named or event.session
             tokens = max(0, event.total_tokens - self.session_tokens.get(conversation, 0))

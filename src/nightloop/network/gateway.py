@@ -1,5 +1,6 @@
 """Adds the real credential to a sandbox's model requests, and to nothing else."""
 
+from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 import h11
@@ -7,12 +8,12 @@ import h11
 from nightloop.network.access import PLACEHOLDER, Route
 from nightloop.network.dial import Destination
 from nightloop.network.http import Forward, Refusal, relay
-from nightloop.sandboxes.sandbox import Service
+from nightloop.network.wire import Channel
 
 _CREDENTIAL_HEADERS = {b"authorization", b"x-api-key", b"x-goog-api-key", b"cookie"}
 
 
-def gateway(route: Route) -> Service:
+def gateway(route: Route) -> Callable[[Channel], Awaitable[None]]:
     """It has no socket on the host: the only way in is through a sandbox's own pipe."""
 
     async def decide(request: h11.Request, body: bytes) -> Forward:

@@ -10,7 +10,7 @@ import h11
 from msgspec import Struct
 
 from nightloop.network.dial import Destination, dial
-from nightloop.sandboxes.wire import Channel, Socket, Stream, splice
+from nightloop.network.wire import Channel, Socket, Stream, splice
 
 LARGEST_BODY = 40 << 20  # above what any provider accepts
 Headers = list[tuple[bytes, bytes]]

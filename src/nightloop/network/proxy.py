@@ -11,7 +11,7 @@ from nightloop.network.dial import Destination
 from nightloop.network.http import Forward, Refusal, relay
 from nightloop.network.registries import Registries
 from nightloop.network.rules import WEB_PORTS, HostRule, is_another_machine, is_public
-from nightloop.sandboxes.wire import Channel
+from nightloop.network.wire import Channel
 
 
 class Proxy:

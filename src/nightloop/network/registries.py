@@ -81,7 +81,7 @@ class Registries:
             with contextlib.suppress(OSError):
                 cache.parent.mkdir(parents=True, exist_ok=True)
                 cache.write_text(json.dumps(answers))
-        registries = cls(answers | {"cargo": _cargo(), "npm scopes": _npm_scopes()})
+        registries = cls(answers | {"cargo": _cargo(), "npm scopes": _urls(npm_scopes())})
         registries.env |= {name: _without_login(os.environ[name]) for name in _PASSED if name in os.environ}
         return registries
 
@@ -135,10 +135,11 @@ def _without_login(url: str) -> str:
     return re.sub(r"://[^/\s]*@", "://", url)
 
 
-def _npm_scopes() -> list[str]:
+def npm_scopes() -> str:
+    """Lines for an .npmrc. Without them, a company's packages would be looked for in the public registry."""
     npmrc = Path.home() / ".npmrc"
     text = npmrc.read_text(errors="replace") if npmrc.is_file() else ""
-    return _urls(" ".join(re.findall(r"^@[\w-]+:registry *=(.*)", text, re.M)))
+    return _without_login("".join(re.findall(r"^@[\w.-]+:registry *=.*\n", f"{text}\n", re.M)))
 
 
 def _cargo() -> list[str]:

@@ -53,7 +53,7 @@ class Launch(Struct, frozen=True):
     argv: list[str]  # leads to a Python with RUN_STDIN, as the first process of the sandbox
     env: dict[str, str]  # of that command line
     project: str
-    store: str  # kept until the disk is discarded
+    store: str  # kept until the disk is removed
     inside_env: dict[str, str] = {}  # added to the guest's own for every command
     programs: dict[str, str] = {}  # where each is inside, so that nothing on the PATH can stand in for it
     takes_secrets: bool = True  # False where others can read the sandbox's memory
@@ -71,5 +71,3 @@ class Backend(Protocol):
         """Whether a dependency folder of the host, such as .venv, will work inside."""
 
     def launch(self, spec: Spec) -> Launch: ...
-
-    def discard(self, disk: Path) -> None: ...

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from nightloop.errors import Problem
 from nightloop.files import remove_tree
-from nightloop.sandboxes import leftovers
+from nightloop.host_path import find_for_sandbox
 from nightloop.sandboxes.backend import CACHE, CACHE_ENV, RUN_STDIN, STORE, Launch, Spec
-from nightloop.sandboxes.toolchains import SYSTEM, guest_python, require, search_path, toolchains
+from nightloop.sandboxes.toolchains import SYSTEM, guest_python, require, search_path, secrets_on_path, toolchains
 
 # Started by root, bubblewrap would keep root's capabilities unless told otherwise.
 _ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-session", "--as-pid-1"]
@@ -49,9 +49,13 @@ class Bubblewrap:
             (spec.disk / name).mkdir(parents=True, exist_ok=True)
         cache = (spec.cache or spec.disk) / "packages"  # not the folder itself, whose notes the host acts on
         cache.mkdir(parents=True, exist_ok=True)
-        programs = {name: os.path.abspath(shutil.which(name) or name) for name in spec.programs}
+        programs = {name: os.path.abspath(find_for_sandbox(name) or name) for name in spec.programs}
         binaries = {name: path for name, path in programs.items() if _is_binary(path)}
         programs |= {name: f"{_PROGRAMS}/{name}" for name in binaries}
+        shown = toolchains(spec.project, spec.programs)
+        stray = [
+            file for file in secrets_on_path(spec.project) if not file.is_symlink() and set(shown) & set(file.parents)
+        ]
         mounts: list[tuple[str | Path, ...]] = [
             *_system(),
             *(("--ro-bind", path, programs[name]) for name, path in binaries.items()),
@@ -60,10 +64,10 @@ class Bubblewrap:
             ("--bind", spec.disk / "home", home),
             ("--bind", spec.disk / "store", STORE),
             ("--bind", cache, CACHE),
-            *(("--ro-bind", path, path) for path in toolchains(spec.project, spec.programs)),
+            *(("--ro-bind", path, path) for path in shown),
             ("--bind", spec.project if spec.in_place else spec.disk / "copy", spec.project),
             *(("--bind" if mount.writable else "--ro-bind", mount.path, mount.path) for mount in spec.mounts),
-            *(("--dev-bind", "/dev/null", path) for path in spec.hidden),
+            *(("--dev-bind", "/dev/null", path) for path in (*spec.hidden, *stray)),
         ]
         mounts.sort(key=lambda mount: len(Path(mount[-1]).parts))  # a parent would cover what is below it
         identity = ["--uid", str(os.getuid() or 1000), "--gid", str(os.getgid() or 1000), "--hostname", "localhost"]
@@ -72,9 +76,6 @@ class Bubblewrap:
         env |= {"HOME": str(home), "PATH": os.pathsep.join(map(str, search_path(spec.project)))}
         argv += ["--remount-ro", "/", "--chdir", "/", str(guest_python()), *RUN_STDIN]
         return Launch(argv, env, str(spec.project), STORE, CACHE_ENV, programs)
-
-    def discard(self, disk: Path) -> None:
-        leftovers.try_to_remove(disk)
 
 
 def _is_binary(path: str) -> bool:

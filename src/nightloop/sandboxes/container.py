@@ -72,9 +72,6 @@ class Container:
         env = self._contents.environment(spec.project) | CACHE_ENV
         return Launch(argv, dict(os.environ), str(spec.project), STORE, env, self._contents.pinned(spec.programs))
 
-    def discard(self, disk: Path) -> None:
-        leftovers.try_to_remove(disk)
-
     @functools.cached_property
     def _image_id(self) -> str:
         """The run keeps this image even if its name is given to another."""

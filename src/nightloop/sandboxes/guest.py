@@ -19,7 +19,7 @@ import termios
 import time
 from typing import Any
 
-from nightloop.sandboxes.wire import CHUNK, Channel, Link, Socket, splice
+from nightloop.network.wire import CHUNK, Channel, Link, Socket, splice
 
 TIME_TO_EXIT = 1.0  # SIGTERM lets Claude Code save its conversation and cost
 STDERR_KEPT = 8192

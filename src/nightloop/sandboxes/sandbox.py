@@ -10,9 +10,9 @@ from typing import Any
 from msgspec import Struct
 
 from nightloop.errors import Problem
-from nightloop.sandboxes import wire
+from nightloop.network import wire
+from nightloop.network.wire import Channel, Link
 from nightloop.sandboxes.backend import Launch, framed
-from nightloop.sandboxes.wire import Channel, Link
 from nightloop.streams import chunks, excerpt
 
 Service = Callable[[Channel], Awaitable[None]]
@@ -192,6 +192,7 @@ async def _feed(channel: Channel, stdin: bytes | AsyncIterable[bytes] | None) ->
 
 
 def _guest_source() -> str:
-    shared, guest = (resources.files(__package__).joinpath(name).read_text() for name in ("wire.py", "guest.py"))
+    shared = resources.files("nightloop.network").joinpath("wire.py").read_text("utf-8")
+    guest = resources.files(__package__).joinpath("guest.py").read_text("utf-8")
     install = f"wire = sys.modules[{wire.__name__!r}] = type(sys)('wire'); exec({shared!r}, vars(wire))"
     return f"{install}; exec({guest!r})"

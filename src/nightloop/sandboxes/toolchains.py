@@ -1,30 +1,32 @@
 """Which of the host's folders hold the user's programs, and nothing private beside them."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from nightloop.errors import Problem
+from nightloop.host_path import find_for_sandbox, users_path
 from nightloop.sandboxes.backend import own_programs
+from nightloop.secrecy import looks_secret
 
 SYSTEM = tuple(map(Path, ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
 
 # What a bin or shims folder needs from its neighbours. The parent itself may hold logins, as ~/.cargo does.
-_NEIGHBOURS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl", "conf", "src", "pkg", "go.env")
-_MANAGED = ("versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d", "tools", "share", "VERSION", "release")
+_CORE = ("lib", "lib64", "libexec", "versions", "installs", "tools", "pyvenv.cfg")
+_BESIDE_CORE = ("bin", "include", "conf", "share", "plugins", "pyenv.d", "rbenv.d", "version", "release")
+_WITH_SIGN = {"conda-meta": ("ssl",), "bin/gofmt": ("src", "pkg", "go.env", "VERSION")}
 _BY_VARIABLE = {"RUSTUP_HOME": ".rustup", "JAVA_HOME": None, "GOROOT": None}
 _VERSION_CHOICES = (".tool-versions", ".python-version", ".nvmrc")
 
 
 def search_path(project: Path) -> list[Path]:
-    theirs = [Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
+    theirs = [Path(os.path.normpath(entry)) for entry in users_path().split(os.pathsep) if os.path.isabs(entry)]
     return list(dict.fromkeys([*own_programs(project), *theirs]))
 
 
 def require(program: str) -> None:
-    if not shutil.which(program):
+    if not find_for_sandbox(program):
         raise Problem(f"`{program}` is not on your PATH.", "Install it, and check that it starts from this shell.")
 
 
@@ -39,7 +41,7 @@ def toolchains(project: Path, programs: Iterable[str]) -> list[Path]:
     found = {path for folder in (*folders, guest_python().parent) for path in _with_needs(folder)}
     for link in (entry for folder in folders if not _is_system(folder) for entry in _links_in(folder)):
         found.update(_program(link))
-    for program in filter(None, map(shutil.which, programs)):
+    for program in filter(None, map(find_for_sandbox, programs)):
         found.update(_program(Path(program)))
     for environment in {project / ".venv", project / "venv", *(folder.parent for folder in search_path(project))}:
         found.update(_interpreter(environment))
@@ -62,16 +64,25 @@ def _is_system(path: Path) -> bool:
     return any(path.is_relative_to(folder) for folder in SYSTEM)
 
 
+def secrets_on_path(project: Path) -> list[Path]:
+    """People keep a .env beside their scripts."""
+    folders = (
+        folder for folder in search_path(project) if not _is_system(folder) and not folder.is_relative_to(project)
+    )
+    files = (file for folder in folders if os.access(folder, os.R_OK | os.X_OK) for file in folder.glob("*"))
+    return [file for file in files if looks_secret(file.name) and os.path.isfile(file) and not os.access(file, os.X_OK)]
+
+
 def _with_needs(folder: Path) -> Iterator[Path]:
     yield folder
-    if folder.name in ("bin", "shims") and folder.parent != Path.home() and not _is_system(folder):
-        general_purpose = folder.parent == Path.home() / ".local"  # its share folder is everyone's data
-        names = ("lib",) if general_purpose else _NEIGHBOURS + _MANAGED
-        yield from (folder.parent / name for name in names if name not in ("src", "pkg") or _is_go(folder))
-
-
-def _is_go(folder: Path) -> bool:
-    return os.path.exists(folder / "gofmt")
+    top = folder.parent
+    if folder.name not in ("bin", "shims") or top.resolve() == Path.home().resolve() or _is_system(folder):
+        return
+    if ".local" in (top.name, top.resolve().name):  # its share folder is everyone's data
+        yield top / "lib"
+    elif any(os.path.exists(top / name) for name in _CORE):
+        special = (name for sign, names in _WITH_SIGN.items() if os.path.exists(top / sign) for name in names)
+        yield from (top / name for name in (*_CORE, *_BESIDE_CORE, *special))
 
 
 def _links_in(folder: Path) -> list[Path]:

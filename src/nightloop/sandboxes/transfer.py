@@ -1,7 +1,9 @@
 """Copying files into a sandbox, which may share no disk with the host."""
 
 import asyncio
+import contextlib
 import os
+import signal
 import tarfile
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
 from pathlib import Path
@@ -58,4 +60,5 @@ async def _tar(root: Path, names: list[str]) -> AsyncIterator[bytes]:
         await tar.wait()
     finally:
         if tar.returncode is None:
-            tar.kill()
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(tar.pid, signal.SIGKILL)  # tar.kill() would race asyncio to reap it

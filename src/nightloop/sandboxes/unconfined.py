@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from nightloop.sandboxes import leftovers
+from nightloop.host_path import users_path
 from nightloop.sandboxes.backend import RUN_STDIN, Launch, Spec
 from nightloop.sandboxes.toolchains import guest_python, require
 
@@ -24,7 +24,5 @@ class Unconfined:
             (spec.disk / name).mkdir(parents=True, exist_ok=True)
         project = spec.project if spec.in_place else spec.disk / "copy"
         env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+        env["PATH"] = users_path()
         return Launch([str(guest_python()), *RUN_STDIN], env, str(project), str(spec.disk / "store"))
-
-    def discard(self, disk: Path) -> None:
-        leftovers.try_to_remove(disk)

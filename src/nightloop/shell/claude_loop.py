@@ -6,11 +6,11 @@ from importlib import resources
 from pathlib import Path
 
 from nightloop.errors import Problem
+from nightloop.network.wire import Channel
 from nightloop.plans.find import find_plan
 from nightloop.project import Project, find_project
 from nightloop.sandboxes.sandbox import Command, Sandbox
 from nightloop.sandboxes.transfer import put_files
-from nightloop.sandboxes.wire import Channel
 from nightloop.streams import chunks
 
 # Ends the run when our pipe closes, however we end.
@@ -23,12 +23,12 @@ kill $tie 2>/dev/null; exit $code
 """
 
 
-async def offer_claude_loop(sandbox: Sandbox, project: Project, flags: list[str]) -> None:
+async def offer_claude_loop(sandbox: Sandbox, project: Project, hidden: tuple[Path, ...], flags: list[str]) -> None:
     """Nothing is read from the connection: the sandbox can start the run, but has no say in how."""
 
     async def serve(channel: Channel) -> None:
         try:
-            code = await _run(channel, _plan(project), flags)
+            code = await _run(channel, _plan(project, hidden), flags)
         except Problem as problem:
             await channel.write(f"{problem}\n".encode(errors="replace"))
             code = 2
@@ -40,11 +40,13 @@ async def offer_claude_loop(sandbox: Sandbox, project: Project, flags: list[str]
     sandbox.env |= {"PATH": f"{sandbox.env['PATH']}:{folder}", "CLAUDE_LOOP_PORT": str(await sandbox.listen(serve))}
 
 
-def _plan(project: Project) -> Path:
+def _plan(project: Project, hidden: tuple[Path, ...]) -> Path:
     """The agent can write to the folder, and so could try to point the host at other files."""
     plan = find_plan(project.folder)
     if find_project(project.folder) != project or not plan.resolve().is_relative_to(project.root):
         raise Problem("The plan is outside the project, or the project has changed.", "Run `nightloop run` yourself.")
+    if not all(path.exists() for path in hidden):
+        raise Problem("A folder that holds a secret file has been moved.", "Run `nightloop run` yourself.")
     return plan
 
 

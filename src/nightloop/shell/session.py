@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import itertools
 import os
 import signal
@@ -19,39 +18,54 @@ from nightloop.config import load_settings
 from nightloop.engine.outfit import Outfitter
 from nightloop.errors import Problem
 from nightloop.journal.events import Notice
+from nightloop.journal.runs import claim_shell
 from nightloop.project import Project, find_project
+from nightloop.prompts import prompt
 from nightloop.sandboxes.choose import choose_backend
 from nightloop.sandboxes.sandbox import Command, Sandbox, SandboxLost
 from nightloop.secrecy import Secrets
+from nightloop.settings import DEFAULT_BUDGET
 from nightloop.shell.claude_loop import offer_claude_loop
 from nightloop.shell.terminal import attach
 from nightloop.text import printable
 from nightloop.views.notices import describe
-from nightloop.workspaces.in_place import InPlace
+from nightloop.workspaces.exposure import in_place_spec
 
 _CLAUDE_ALONE = {"agent": "claude", "reviewer": None, "fallback_agent": None, "agent_command": None}
 
 
 def open_shell(arguments: list[str], flags: dict[str, Any]) -> int:
     project, secrets = find_project(Path.cwd()), Secrets()
-    settings, warnings = load_settings(project, given(flags), {}, _CLAUDE_ALONE)
+    settings, warnings = load_settings(project, given(flags), _CLAUDE_ALONE)
     backend = choose_backend(settings)
     crew = choose_crew(project, settings, secrets, backend.confined)
     refused: dict[str, None] = {}
     outfitter = Outfitter(backend, settings, crew.everyone, secrets, refused.setdefault)
-    _say(f"Sandbox: {backend.name}, in place. Paid by {crew.main.access.payer}.", *warnings, *crew.warnings)
+    _say(
+        f"Sandbox: {backend.name}, in place. Paid by {crew.main.access.payer}.",
+        *warnings,
+        *backend.warnings,
+        *crew.warnings,
+    )
+
+    # The agent can edit nightloop.toml, and must not be able to raise its own budget there.
+    budget = settings.budget or (DEFAULT_BUDGET if crew.main.access.metered else None)
+    pinned = {"sandbox": backend.name} | ({"budget": budget} if budget else {})
 
     async def session(disk: Path) -> int:
         this = asyncio.current_task()
         assert this
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, this.cancel)
-        async with outfitter.sandbox(InPlace(project, secrets, (), settings.copy, disk).spec(disk)) as sandbox:
+        spec = in_place_spec(project, disk, secrets, settings.copy)
+        async with outfitter.sandbox(spec) as sandbox:
             for command in settings.setup:
                 await _set_up(sandbox, project, command)
-            await offer_claude_loop(sandbox, project, as_arguments(given(flags) | {"sandbox": backend.name}))
+            await offer_claude_loop(sandbox, project, spec.hidden, as_arguments(given(flags) | pinned))
             model = ["--model", settings.model] if settings.model else []
-            claude = crew.main.agent.interactive([*model, *arguments], sandbox.env)
+            claude = crew.main.agent.interactive(
+                ["--append-system-prompt", prompt("shell"), *model, *arguments], sandbox.env
+            )
             return await attach(sandbox, replace(claude, cwd=project.subfolder))
 
     try:
@@ -70,15 +84,10 @@ def _free_disk(project: Project) -> Iterator[Path]:
     """Conversations live on the disk, so it is always the first, unless another shell has that."""
     project.make_state()
     for number in itertools.count():
-        disk = project.state / "shells" / str(number)
-        disk.parent.mkdir(exist_ok=True)
-        with open(f"{disk}.lock", "w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            yield disk
-            return
+        with claim_shell(disk := project.state / "shells" / str(number)) as free:
+            if free:
+                yield disk
+                return
 
 
 async def _set_up(sandbox: Sandbox, project: Project, command: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 import sys
 import termios
@@ -14,6 +15,8 @@ from msgspec.structs import replace
 
 from nightloop.sandboxes.sandbox import Command, Sandbox
 
+# Ctrl-Z, in each keyboard protocol. There is no shell inside that could bring Claude back.
+_SUSPEND = re.compile(rb"\x1a|\x1b\[(122;5u|27;5;122~)")
 _TERMINAL_VARIABLES = ("TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR")
 
 
@@ -23,7 +26,7 @@ async def attach(sandbox: Sandbox, command: Command) -> int:
     command = replace(
         command,
         env=command.env | {name: os.environ[name] for name in _TERMINAL_VARIABLES if name in os.environ},
-        stdin=_input() if interactive or not os.isatty(0) else b"",
+        stdin=_input(interactive) if interactive or not os.isatty(0) else b"",
         terminal=_size() if interactive else None,
     )
     with _raw(sandbox) if interactive else contextlib.nullcontext():
@@ -53,7 +56,7 @@ def _raw(sandbox: Sandbox) -> Iterator[None]:
             termios.tcsetattr(0, termios.TCSADRAIN, before)
 
 
-async def _input() -> AsyncIterator[bytes]:
+async def _input(keyboard: bool) -> AsyncIterator[bytes]:
     """From a thread: stdin may be a plain file, and making a terminal non-blocking would affect stdout too."""
     loop, chunks, wanted = asyncio.get_running_loop(), asyncio.Queue[bytes](), threading.Semaphore()
 
@@ -64,5 +67,5 @@ async def _input() -> AsyncIterator[bytes]:
 
     threading.Thread(target=read, daemon=True).start()
     while chunk := await chunks.get():
-        yield chunk
+        yield _SUSPEND.sub(b"", chunk) if keyboard else chunk
         wanted.release()

@@ -9,7 +9,7 @@ from nightloop.sources.source import Source
 from nightloop.task import Task
 from nightloop.text import one_line, printable
 
-_SYNTAX = re.compile(r"^(?=[^\w`'\"/.]|\d+[.)] |```|[\w -]{2,12}:)")
+_SYNTAX = re.compile(r"^(?=[^\w`'\"/.]|\d+[.)] |```|(?i:checks?|after|id|model|timeout|question|answer) *:)")
 
 
 class Drafted(Struct):
@@ -51,7 +51,7 @@ def plan_text(goal: str, source: str | None, tasks: list[Drafted]) -> str:
             *(f"  - {_words(each, 1000)}" for each in task.details if each.strip()),
         ]
         lines += [f"  - id: {name}", *([f"  - after: {', '.join(after)}"] if after else [])]
-        if check := task.check.strip().replace("\n", " && "):
+        if (check := task.check.strip()) and "\n" not in check:  # a plan has one line for it
             fence = "`" * (1 + max(map(len, re.findall("`+", check)), default=0))
             lines.append(
                 f"  - check: {fence} {printable(check)} {fence}" if "`" in check else f"  - check: `{printable(check)}`"

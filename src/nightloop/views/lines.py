@@ -56,5 +56,5 @@ def indented(text: str, margin: int, style: Style = "plain", last: int | None = 
 
 
 def money(cost: float, tokens: int = 0) -> str:
-    """Tokens stand in where an agent reports no dollars."""
-    return f"{tokens:,} tokens" if tokens and not cost else f"${cost:.2f}"
+    """`tokens` are those of agents that report no dollars."""
+    return " and ".join([f"${cost:.2f}"] * bool(cost) + [f"{tokens:,} tokens"] * bool(tokens)) or "no cost reported"

@@ -100,7 +100,7 @@ class _FileScan:
         self._text, self._binary, self._in_hunks = Excerpt(FILE_KEPT), False, False
         self._key_so_far = b""
         self._old_test = old.exists and bool(_TEST_FILE.search(path))
-        self._manifest = bool(_MANIFEST.search(path))
+        self._manifest = bool(_MANIFEST.search(path)) and (old.exists or not path.endswith("package.json"))
         if _CHECK_SETTINGS.search(path) or (not new.exists and (self._old_test or self._manifest)):
             change.weakened.add(path)
         if not old.exists and is_secret_name(path):

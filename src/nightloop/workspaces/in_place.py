@@ -1,26 +1,25 @@
 """The real folder, with its git data read-only. Nothing is committed and nothing is undone."""
 
 import os
+import re
 from pathlib import Path
 
-from nightloop.files import walk
-from nightloop.git import Git
 from nightloop.journal import events as ev
 from nightloop.journal.events import Position, Work
 from nightloop.journal.state import State
 from nightloop.project import Project
 from nightloop.prompts import prompt
-from nightloop.sandboxes.backend import Mount, Spec
+from nightloop.sandboxes.backend import Spec
 from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.sandboxes.transfer import put_files
 from nightloop.secrecy import Secrets
-from nightloop.workspaces import survey
 from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
-from nightloop.workspaces.kinds import BUILD_CACHES, DEPENDENCIES, NEVER_COMMITTED
+from nightloop.workspaces.exposure import in_place_spec
+from nightloop.workspaces.kinds import BUILD_CACHES
 from nightloop.workspaces.script import git_folder, literal_pattern, run_script, script
 from nightloop.workspaces.workspace import Collected, Commit, Replay
 
-_UNSEARCHED = frozenset({".git", *NEVER_COMMITTED, *DEPENDENCIES, *BUILD_CACHES, "site-packages"})
+_ADDED_TASK = re.compile(rb"(?!.*(<!--|```|~~~))(\s*$|\s*([-*+]|\d+[.)]) )")
 
 
 class InPlace:
@@ -29,34 +28,10 @@ class InPlace:
     ) -> None:
         self._project, self._secrets, self._named = project, secrets, named
         self._protected = {saved / f"{number}-{path.name}": path for number, path in enumerate(protected)}
-        self._git_data: list[Path] = []
-        self._hidden: list[Path] = []
 
     def spec(self, disk: Path) -> Spec:
-        root, withheld = self._project.root, []
-        if self._project.has_git:
-            git = Git(root)
-            files = survey.untracked(git, self._secrets)
-            withheld, outside_git = files.withheld, survey.ignored(git)
-            folders = git("rev-parse", "--git-common-dir", "--git-dir").splitlines()
-            nested = [f"{path}/.git" for path in files.repositories]
-            self._git_data = list(dict.fromkeys((root / name).resolve() for name in (*folders, ".git", *nested)))
-        else:
-            outside_git = os.listdir(root)
-        found = {root / path for path in outside_git if survey.is_dependency(root, path)}
-        dependencies = tuple(sorted(path for path in found if found.isdisjoint(path.parents)))
-        suspects = {root / path for path in (*withheld, *outside_git)}
-        self._hidden = sorted(
-            {
-                file
-                for suspect in suspects
-                if suspect.name not in _UNSEARCHED and found.isdisjoint((suspect, *suspect.parents))
-                for file in walk(suspect, _UNSEARCHED)
-                if self._secrets.withholds(file) and not survey.is_named(str(file.relative_to(root)), self._named)
-            }
-        )
-        mounts = tuple(map(Mount, self._git_data))
-        return Spec(disk, root, True, mounts, tuple(self._hidden), dependencies, self._project.cache)
+        self._spec = in_place_spec(self._project, disk, self._secrets, self._named)
+        return self._spec
 
     async def attach(self, sandbox: Sandbox) -> bool:
         self._sandbox = sandbox
@@ -64,9 +39,10 @@ class InPlace:
 
     async def fill(self, tip: Position) -> None:
         """Prepares a git folder in the sandbox, only so that changes can be shown to a reviewer."""
-        hidden = [literal_pattern(str(file.relative_to(self._project.root))) for file in self._hidden]
+        hidden = [literal_pattern(str(file.relative_to(self._project.root))) for file in self._spec.hidden]
         files = git_folder("git", [*hidden, "claude_runs", "venv", *BUILD_CACHES])
-        files["git/objects/info/alternates"] = b"".join(os.fsencode(f"{data}/objects\n") for data in self._git_data[:1])
+        if self._project.has_git:
+            files["git/objects/info/alternates"] = os.fsencode(f"{self._spec.mounts[0].path}/objects\n")
         await put_files(self._sandbox, self._sandbox.store, files)
         await run_script(self._sandbox, "ignore-large")
 
@@ -116,14 +92,27 @@ def _restore(copy: Path, path: Path) -> ev.Notice | None:
     if not copy.exists() or path.parent.resolve() != path.parent or (path.is_dir() and not path.is_symlink()):
         return None
     edited = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
-    if edited == copy.read_bytes():
+    if _only_adds_bullets(copy.read_bytes(), edited):
         return None
     aside = copy.with_name(f"edited-{os.urandom(2).hex()}-{path.name}")
     aside.write_bytes(edited)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     path.write_bytes(copy.read_bytes())
-    return ev.Notice("dropped", f"{path.name} (the edited version is at {aside})")
+    return ev.Notice(
+        "warning", f"{path.name} changed during the attempt, and was put back. If that was you, see {aside}"
+    )
+
+
+def _only_adds_bullets(before: bytes, after: bytes) -> bool:
+    """That can add work, but never complete or hide any."""
+    old, kept = before.splitlines(), 0
+    for line in after.splitlines():
+        if kept < len(old) and line == old[kept]:
+            kept += 1
+        elif not _ADDED_TASK.match(line):
+            return False
+    return kept == len(old)
 
 
 class NoHistory:

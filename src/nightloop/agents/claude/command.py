@@ -72,8 +72,10 @@ class Claude(Struct, frozen=True):
         return self._command(argv, env, _UNATTENDED, b"/cost")
 
     def interactive(self, arguments: list[str], env: Mapping[str, str]) -> Command:
-        quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-        return self._command([*self._permissions(), *arguments], env, quiet, None)
+        quiet = {
+            f"CLAUDE_CODE_DISABLE_{each}": "1" for each in ("NONESSENTIAL_TRAFFIC", "OFFICIAL_MARKETPLACE_AUTOINSTALL")
+        }
+        return self._command([*self._permissions(), *arguments], env, quiet | {"BASH_MAX_TIMEOUT_MS": "86400000"}, None)
 
     def _permissions(self) -> list[str]:
         return ["--dangerously-skip-permissions"] if self.skip_permissions else []
@@ -101,5 +103,7 @@ def _message(call: Call) -> bytes:
         texts = [call.briefing, call.prompt]  # the last block is expanded, and all of it becomes the arguments
     else:
         texts = [f"{call.prompt}\n\n{call.briefing}".rstrip()]
+    if call.role == "review" or call.resume:  # these quote diffs and output, where @path must not pull a file in
+        texts = [re.sub(r"(?<!\S)@", "\u200b@", text) for text in texts]
     content = [{"type": "text", "text": text} for text in texts if text]
     return json.dumps({"type": "user", "message": {"role": "user", "content": content}}).encode() + b"\n"

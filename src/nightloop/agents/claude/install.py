@@ -51,9 +51,7 @@ def install(project: Project, settings: Settings, secrets: Secrets, confined: bo
     login = {} if confined else {key: personal[key] for key in _LOGIN_SETTINGS if key in personal}
     servers = Servers()
     if confined:
-        servers = mcp_servers(
-            read_json(Path(configured or Path.home()) / ".claude.json"), project, settings.mcp, secrets
-        )
+        servers = mcp_servers(read_json(Path(configured or Path.home()) / ".claude.json"), project, settings, secrets)
     access = replace(access, env=(carried if confined else _variables(personal)) | access.env, hosts=servers.hosts)
     agent = Claude(
         access=access,

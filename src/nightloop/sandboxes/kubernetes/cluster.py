@@ -81,12 +81,9 @@ class Kubernetes:
                 "Working in place and --mount need a local sandbox. `nightloop run` in a git repository needs neither.",
             )
         env, programs = self._contents.environment(spec.project), self._contents.pinned(spec.programs)
-        self.discard(spec.disk)  # nothing of an earlier pod is of any use
+        leftovers.try_to_remove(spec.disk)  # nothing of an earlier pod is of any use
         argv = self._starter(spec.disk, lambda name: worker_job(name, self._settings, spec.project))
         return Launch(argv, dict(os.environ), str(spec.project), STORE, env, programs, takes_secrets=False)
-
-    def discard(self, disk: Path) -> None:
-        leftovers.try_to_remove(disk)
 
     @functools.cached_property
     def _contents(self) -> Contents:

@@ -8,11 +8,11 @@ from nightloop.network.access import Access
 from nightloop.network.dial import LOOPBACK, Destination, ca_files, dial
 from nightloop.network.gateway import gateway
 from nightloop.network.proxy import Proxy
-from nightloop.network.registries import Registries
+from nightloop.network.registries import Registries, npm_scopes
 from nightloop.network.rules import HostRule
+from nightloop.network.wire import Channel, splice
 from nightloop.sandboxes.sandbox import Sandbox, Service
 from nightloop.sandboxes.transfer import put_files
-from nightloop.sandboxes.wire import Channel, splice
 from nightloop.settings import Settings
 
 
@@ -39,6 +39,8 @@ class Network:
         sandbox.env |= {"NODE_USE_ENV_PROXY": "1", "YARN_HTTP_PROXY": proxy, "YARN_HTTPS_PROXY": proxy}
         for route in self._routes:
             sandbox.env[route.variable] = f"http://127.0.0.1:{await sandbox.listen(gateway(route))}"
+        if scopes := npm_scopes():
+            await put_files(sandbox, sandbox.env["HOME"], {".npmrc": scopes.encode()})
         await _share_certificates(sandbox)
 
 

@@ -1,0 +1,68 @@
+"""What of the real folder must be hidden or read-only when an agent works in it."""
+
+import atexit
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from nightloop.git import Git
+from nightloop.project import Project
+from nightloop.sandboxes.backend import Mount, Spec
+from nightloop.secrecy import Secrets
+from nightloop.workspaces import survey
+from nightloop.workspaces.kinds import BUILD_CACHES, DEPENDENCIES, NEVER_COMMITTED
+
+_UNSEARCHED = frozenset({*NEVER_COMMITTED, *DEPENDENCIES, *BUILD_CACHES, "site-packages"})
+
+
+def in_place_spec(project: Project, disk: Path, secrets: Secrets, named: tuple[str, ...]) -> Spec:
+    """The first mount is the project's own git data, if it has any."""
+    root, read_only = project.root, list[Path]()
+    if project.has_git:
+        git = Git(root)
+        files = survey.untracked(git, secrets)
+        outside_git = [*files.withheld, *survey.ignored(git), *(f"{path}/.git" for path in files.repositories)]
+        folders = git("rev-parse", "--git-common-dir", "--git-dir").splitlines()
+        read_only += [(root / name).resolve() for name in (*folders, ".git")]
+    else:
+        outside_git = os.listdir(root)
+    found = {root / path for path in outside_git if survey.is_dependency(root, path)}
+    dependencies = tuple(sorted(path for path in found if found.isdisjoint(path.parents)))
+    tops = [top for path in outside_git if found.isdisjoint(((top := root / path), *top.parents))]
+    hidden = set()
+    for path in (path for top in tops for path in _below(top)):
+        if path.name == ".git":
+            read_only.append(path)
+        elif secrets.withholds(path) and not survey.is_named(str(path.relative_to(root)), named):
+            hidden.add(path)
+    read_only.append(_reserve(project.folder / ".git"))
+    if (own := Path(sys.prefix).resolve()).is_relative_to(root):  # the host runs nightloop from there
+        read_only.append(own)
+    mounts = tuple(map(Mount, dict.fromkeys(read_only)))
+    return Spec(disk, root, True, mounts, tuple(sorted(hidden)), dependencies, project.cache)
+
+
+def _below(top: Path) -> Iterator[Path]:
+    """Plain files, and each .git as a whole."""
+    if top.is_symlink() or top.name in _UNSEARCHED:
+        return
+    if top.name == ".git" or top.is_file():
+        yield top
+    elif top.is_dir() and os.access(top, os.R_OK | os.X_OK):
+        for child in top.iterdir():
+            yield from _below(child)
+
+
+def _reserve(dot_git: Path) -> Path:
+    """The host would trust a repository that the agent made here, and its settings can name programs to run."""
+
+    def release() -> None:
+        with contextlib.suppress(OSError):
+            dot_git.rmdir()
+
+    with contextlib.suppress(FileExistsError):
+        dot_git.mkdir()  # git takes no notice of an empty one
+        atexit.register(release)
+    return dot_git
