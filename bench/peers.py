@@ -16,7 +16,7 @@ SHELL_LOOP = """while grep -q '^- \\[ \\]' PRD.md; do
     claude -p --dangerously-skip-permissions "Do the first open task, tick it and commit: $(cat PRD.md)" </dev/null
 done"""
 RUNNERS = ("nightloop", "ralphy", "shell loop")
-REPEATS = 3
+REPEATS = 5
 
 
 def work(runner, seconds, after=None, jobs=1, check="true", only=None):

@@ -41,6 +41,7 @@ def large_repository():
         sources = {
             f"src/p{n % 50}/m{n % 2500}/f{n}.js": f"// {n}\n{dice.randbytes(700).hex()}\n" for n in range(50_000)
         }
+        lab.write({".gitconfig": "[gc]\nauto = 0\n"}, lab.home)
         lab.init({".gitignore": ".claude/\nnode_modules/\n", **sources})
         lab.git("gc", "-q")
         lab.write({f"node_modules/d{n % 1000}/lib/s{n % 5000}/f{n}.js": dice.randbytes(12_500) for n in range(40_000)})

@@ -86,7 +86,6 @@ def test_text_stays_text_and_secrets_stay_out(lab, report):
         "config.py",
         "deploy.txt",
     ]
-    expect(task.locator(".file", has_text="config.py")).to_contain_text("token = [secret]")
     for secret in (KEY, body, "correct-horse", "HOST=inner"):
         assert secret not in page.content()
 

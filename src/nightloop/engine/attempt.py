@@ -48,8 +48,9 @@ async def attempt(run: Run, worker: Worker, task: Task) -> Outcome:
 
 async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskState) -> Setback | None:
     if not progress.work:
-        async with run.moving_tip:
-            await catch_up(run, worker)
+        if not run.publishing or run.publishing.done():  # otherwise a task has only just landed, and caught up
+            async with run.moving_tip:
+                await catch_up(run, worker)
         run.journal.write(ev.Saved(task.id, await worker.workspace.begin(run.state.tip)))
     assert progress.work
     if not progress.unsaved:

@@ -24,6 +24,7 @@ class Run:
     history: History
     crew: Crew
     moving_tip: asyncio.Lock = field(default_factory=asyncio.Lock)
+    publishing: "asyncio.Task[None] | None" = None
     passes: dict[tuple[str, str], ev.CheckEnded] = field(default_factory=dict)  # the latest, by tree and command
 
     def __post_init__(self) -> None:

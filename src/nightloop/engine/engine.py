@@ -46,6 +46,7 @@ class Engine:
             async with asyncio.TaskGroup() as group:
                 for worker in workers:
                     group.create_task(self._keep_busy(worker))
+        await landing.published(run)
         return self._conclude()
 
     async def _prepare(self, worker: Worker) -> None:

@@ -20,6 +20,7 @@ _STATUS: dict[ev.Fate, Status] = {"done": "done", "failed": "failed", "blocked":
 
 
 async def take_base(run: Run, starting: bool) -> None:
+    await published(run)
     if based := await asyncio.to_thread(run.history.catch_up, run.state, starting):
         run.journal.write(based)
 
@@ -51,12 +52,20 @@ async def land(run: Run, task: Task, view: str, change: Change, evidence: Eviden
             goal_met=evidence.goal_met,
         )
     )
-    await publish(run)
+    run.publishing = asyncio.create_task(publish(run))  # meanwhile the next task can start
 
 
 async def publish(run: Run) -> None:
     if event := await asyncio.to_thread(run.history.publish, run.state):
         run.journal.write(event)
+
+
+async def published(run: Run) -> None:
+    if publishing := run.publishing:
+        try:
+            await asyncio.shield(publishing)
+        finally:
+            run.publishing = None if publishing.done() else publishing
 
 
 async def park(run: Run, task: TaskState, fate: ev.Fate, reason: str) -> None:

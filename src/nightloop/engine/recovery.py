@@ -47,10 +47,14 @@ async def salvage(run: Run, worker: Worker, task: str) -> None:
 async def put_down(run: Run, worker: Callable[[int], Worker]) -> None:
     """Leaves interrupted work on a ref as well, for a user who never resumes."""
 
+    async def bring_up_to_date() -> None:
+        await landing.published(run)
+        await landing.publish(run)
+
     async def one(task: str) -> None:
         progress = run.state.running[task]
         if worker(progress.worker).has_files:
             await salvage(run, worker(progress.worker), task)
         await landing.keep(run, progress, "The run was stopped.")
 
-    await asyncio.gather(landing.publish(run), *map(one, list(run.state.running)))
+    await asyncio.gather(bring_up_to_date(), *map(one, list(run.state.running)))

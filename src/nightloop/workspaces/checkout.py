@@ -1,6 +1,7 @@
 """Moves the user's checkout forward, unless that would overwrite something of theirs."""
 
 import os
+import time
 from pathlib import Path
 
 from nightloop.git import Difference, Entry, Git, GitFailed
@@ -19,8 +20,10 @@ def operation_under_way(git_folder: Path) -> str | None:
     return next((name for marker, name in _UNDER_WAY.items() if (git_folder / marker).exists()), None)
 
 
-def follow(git: Git, old: Position, new: Position, empty_tree: str) -> str | None:
+def follow(git: Git, old: Position, new: Position, empty_tree: str, git_folder: Path) -> str | None:
     """Returns why not, if it did not. Files come first and HEAD last, so a crash part-way is finished next time."""
+    if not _index_is_free(git_folder):
+        return "another git command was running"
     files = git.differences(old.view, new.view)
     committed = git.differences(old.commit or empty_tree, new.commit or empty_tree)
     with git.scratch_index() as scratch:
@@ -44,7 +47,6 @@ def follow(git: Git, old: Position, new: Position, empty_tree: str) -> str | Non
         if theirs:
             return f"you changed {some(sorted(set(theirs)))} meanwhile"
         try:
-            git.stage({})  # fails now, before any file has moved, if another git holds the index
             _write(scratch, {path: new for path, (_, new) in files.items() if present.get(path) != new})
             git.stage({path: new for path, (_, new) in committed.items()})
             if new.commit and new.commit != old.commit:
@@ -52,6 +54,15 @@ def follow(git: Git, old: Position, new: Position, empty_tree: str) -> str | Non
         except (GitFailed, OSError) as failure:
             return str(failure).splitlines()[0]
     return None
+
+
+def _index_is_free(git_folder: Path) -> bool:
+    """Editors run `git status` all the time, and it holds the lock for a moment."""
+    for _ in range(20):
+        if not (git_folder / "index.lock").exists():
+            return True
+        time.sleep(0.05)
+    return False
 
 
 def _is_file(root: Path, path: str) -> bool:

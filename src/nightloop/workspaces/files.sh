@@ -3,8 +3,7 @@
 set -eu
 store=$1 project=$2 verb=$3
 shift 3
-mkdir -p "$project"
-cd "$project"
+cd "$project" 2>/dev/null || { mkdir -p "$project" && cd "$project"; }
 export GIT_DIR="$store/git" GIT_WORK_TREE="$project" GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 LC_ALL=C
 
 # Removes what is neither tracked nor a dependency.
@@ -51,7 +50,11 @@ stocked) # FOLDER..., with the stamps on stdin
     [ ! -e "$store/known" ] || list_packages
     ;;
 changed) # FILE...: what has happened since `show`, to the packages and to these files that were copied in
-    for file; do [ -z "$(find "./$file" -cnewer "$store/shown" 2>&1)" ] || printf 'copied %s\n' "$file"; done
+    for file; do
+        shift
+        if [ -e "$file" ]; then set -- "$@" "./$file"; else printf 'copied ./%s\n' "$file"; fi
+    done
+    [ $# = 0 ] || find "$@" -cnewer "$store/shown" | sed 's/^/copied /'
     cp "$store/packages" "$store/packages.before"
     cp "$store/folders" "$store/folders.before"
     list_packages
@@ -87,8 +90,8 @@ show) # TREE COMMIT FOLDER, with a pack on stdin
         cp -p "$store/git/index" .git/index # for its cached file times
         GIT_DIR=.git git read-tree --reset "$2"
     fi
-    mkdir -p "$3"
-    touch "$store/shown"
+    [ -d "$3" ] || mkdir -p "$3"
+    echo >"$store/shown"
     [ ! -e "$store/known" ] || echo "$1 $2" >"$store/known"
     ;;
 adopt) # TREE COMMIT: whatever set-up made counts as a dependency from now on

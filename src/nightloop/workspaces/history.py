@@ -90,7 +90,7 @@ class GitHistory:
         elif operation := operation_under_way(self._git_folder):
             reason = f"a git {operation} is under way"
         else:
-            reason = follow(self._git, followed, tip, self._origin.empty_tree)
+            reason = follow(self._git, followed, tip, self._origin.empty_tree, self._git_folder)
         waiting_branch = f"nightloop/{self._run}"
         if reason:
             return ev.Diverted(waiting_branch if self._advance(waiting_branch, tip.commit) else own_ref, reason)

@@ -75,8 +75,7 @@ class PrivateCopy:
 
     async def collect(self, task: str, base: Position, finished: bool) -> Collected:
         seed = await asyncio.to_thread(self._origin.seed, base)
-        notices = await self._supplies.take_stock(task, seed)
-        tree, report = await self._fetch(finished)
+        notices, (tree, report) = await asyncio.gather(self._supplies.take_stock(task, seed), self._fetch(finished))
         self._showing = Work(base, tree)
         removed = (line.removeprefix("Removing ") for line in report if line.startswith("Removing "))
         if left_behind := [path for path in removed if not is_named(path.rstrip("/"), (*DEBRIS, "*.tsbuildinfo"))]:

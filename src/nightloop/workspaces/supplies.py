@@ -47,7 +47,7 @@ class Supplies:
         copied = [name for name in seed.files if name != self._origin.work_log]
         changed = (await run_script(self._sandbox, "changed", *copied)).splitlines()
         notices = []
-        if edited := [name for name in copied if f"copied {name}" in changed]:
+        if edited := [name for name in copied if f"copied ./{name}" in changed]:
             await put_files(self._sandbox, self._sandbox.project, {name: seed.files[name] for name in edited})
             notices.append(Notice("dropped", some(edited, 10)))
         self.wrecked |= "wrecked" in changed
