@@ -87,7 +87,7 @@ def many_workers():
         lab.init()
         use_light_agent(lab, steps=20)
         lab.plan("(Completed) Start", *(f"Write f{n}\n  - after: start" for n in range(192)))
-        took = measure(lab, "run", "--check", "true", "--jobs", "64")
+        took = measure(lab, "run", "--check", "true", "--jobs", "64", "--budget", "1000")
         row("64 workers, 192 tasks of 20 s: time", f"{took.seconds:.0f} s")
         row("  the runner's CPU, in all and for each task", f"{took.cpu:.1f} s", f"{took.cpu / 192 * 1000:.0f} ms")
         row("  peak memory", f"{took.megabytes:.0f} MB")
