@@ -59,6 +59,7 @@ def test_init_writes_a_start_and_overwrites_nothing(lab):
     lab.init(MAKE)
     lab("init").expect(0, "Wrote nightloop.toml", "Wrote .claude/plan.md")
     lab("run").expect(2, "no tasks")
+    lab("doctor").expect(2, "has no tasks", "`make test` passes")
     lab.write({".claude/plan.md": lab.read(".claude/plan.md") + "- Write a\n"})
     lab("init").expect(0, "Kept nightloop.toml", "Kept .claude/plan.md")
     lab("run").expect(0, "1 done", "Checks   make test")

@@ -67,15 +67,17 @@ def doctor(flags: dict[str, Any]) -> int:
         findings.note("git", "This folder has no repository, so work happens in place.\nFor commits, run `git init`.")
     plans_own: tuple[str, ...] = ()
     if candidates(project.folder):
-        with findings.trying("plan"):
+        try:
             plan = PlanFile(find_plan(project.folder))
             left, plans_own = sum(entry.status != "done" for entry in plan.entries), plan.checks
             findings.good("plan", f"{os.path.relpath(plan.path)}, with {left} of {len(plan.entries)} tasks to do")
+        except Problem as problem:
+            findings.bad("plan", f"{str(problem).splitlines()[0]}\n`nightloop tasks` says more.")
     else:
         findings.note("plan", "There is none yet, which only `run` needs. `nightloop init` writes a starter.")
     found = check_to_use(project, settings, plans_own)
     settings = dataclasses.replace(settings, check=(found,) if found else settings.check + plans_own)
-    backend = None
+    backend, failures_so_far = None, findings.failures
     with findings.trying("sandbox"):
         backend = choose_backend(settings)
         (findings.good if backend.confined else findings.note)("sandbox", backend.name)
@@ -85,7 +87,7 @@ def doctor(flags: dict[str, Any]) -> int:
     with findings.trying("credentials"):
         for each in choose_crew(project, settings, Secrets(), not backend or backend.confined).everyone:
             findings.good("credentials", f"{each.access.payer}; only a model call can tell whether it is valid")
-    if findings.failures:
+    if findings.failures > failures_so_far:
         findings.note("check", "Not tried, until the rest works.")
     else:
         with findings.trying("project"):

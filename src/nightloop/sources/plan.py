@@ -84,7 +84,10 @@ class PlanSource(Source):
         if self._out_of_patience(state):
             return 1, f"Stopped after {count(self._patience, 'failed task')} in a row."
         if unfinished := state.with_fate("failed", "blocked", "skipped"):
-            return 1, f"{count(len(unfinished), 'task')} did not get done."
+            advice = (
+                "Write each answer beneath its question in the plan, and run" if state.with_fate("blocked") else "Run"
+            )
+            return 1, f"{count(len(unfinished), 'task')} did not get done.\n{advice} the same command to try again."
         if left := sum(entry.status != "done" for entry in self._plan.entries):
             return 0, f"Every chosen task is done; the plan has {left} more."
         return 0, "Every task is done."
