@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
+from nightloop.demo import story
 from nightloop.demo.model import bash, done
 
-from harness import task_of
+from harness import KEY, slow, task_of
 
 CCL_PLAN = """\
 # Shop
@@ -242,3 +243,10 @@ def test_the_demo_repairs_a_failing_task(lab):
     lab.env["TMPDIR"] = str(lab.folder)
     lab("demo").expect(0, "scripted", "AssertionError", "trying again", "3 done")
     assert len(lab.git("log", "--oneline", cwd=next(lab.folder.glob("nightloop-demo-*"))).splitlines()) == 4
+
+
+def test_the_live_demo_uses_the_users_own_credentials(lab):
+    lab.env["TMPDIR"] = str(lab.folder)
+    lab.intercept = lambda request: slow(story.script(request), 0)
+    lab("demo", "--live").expect(0, "your own Claude account", "up to $3.00", "3 done")
+    assert {request.headers["x-api-key"] for request in lab.model.requests} == {KEY}

@@ -117,6 +117,10 @@ def test_the_report_puts_what_needs_the_user_first(lab):
         .out
     )
     assert "<b>" not in markdown and "@someone" not in markdown
+    lab.write({"browser": f'#!/bin/sh\necho "$1" > {lab.folder}/opened\n'}, lab.folder)
+    lab.env["BROWSER"] = str(lab.folder / "browser")
+    lab("report", "--open").expect(0)
+    assert (lab.folder / "opened").read_text() == (lab.runs()[0] / "report.html").as_uri() + "\n"
     lab("report", "--run", "nope").expect(2, lab.runs()[0].name)
 
 

@@ -1,11 +1,16 @@
-"""Pure functions: nothing here opens a connection."""
+"""The rules are pure functions. The only connection here is to a server of the test's own."""
 
+import asyncio
 from ipaddress import IPv6Address
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nightloop.network import proxy
+from nightloop.network.dial import Destination, dial
+from nightloop.network.http import Refusal
+from nightloop.network.registries import Registries
 from nightloop.network.rules import HostRule, is_another_machine, is_public
 
 NOT_PUBLIC = """
@@ -53,3 +58,38 @@ def test_wrapping_an_address_in_ipv6_changes_nothing(address):
 def test_host_rules(rule, host, port, matches):
     parsed = HostRule.parse(rule)
     assert parsed.matches(host, port) == matches and HostRule.parse(str(parsed)) == parsed
+
+
+@pytest.mark.parametrize(
+    ("rules", "public", "addresses", "allowed"),
+    [
+        ([], True, ("93.184.215.14",), True),
+        ([], True, ("93.184.215.14", "10.0.0.1"), False),
+        ([], False, ("93.184.215.14",), False),
+        ([HostRule("*.test")], False, ("10.0.0.1",), True),
+    ],
+)
+def test_the_decision_is_about_every_resolved_address(monkeypatch, rules, public, addresses, allowed):
+    async def resolve(host, port):
+        return addresses
+
+    monkeypatch.setattr(proxy, "_resolve", resolve)
+    monkeypatch.setattr(proxy, "_own_address", lambda address: None)
+    vetting = proxy.Proxy(rules, set(), Registries(), public, lambda host: None)._vet("a.test", 443)
+    if allowed:
+        assert asyncio.run(vetting) == Destination("a.test", 443, addresses=addresses)
+    else:
+        pytest.raises(Refusal, asyncio.run, vetting)
+
+
+def test_the_connection_goes_to_the_vetted_address_without_resolving_again(web):
+    async def peer(destination):
+        socket = await dial(destination, tunnel=True)
+        socket.close()
+        return socket.writer.get_extra_info("peername")
+
+    server = web(lambda _: b"", "127.0.0.2")
+    assert (
+        asyncio.run(peer(Destination("localhost", server.server_port, addresses=("127.0.0.2",))))
+        == server.server_address
+    )
