@@ -47,6 +47,14 @@ def test_kill_9_leaves_nothing_running(lab, sandbox):
     assert_carries_on(lab, "--sandbox", sandbox)
 
 
+def test_an_interrupted_task_is_not_lost_to_another_kind_of_sandbox(lab):
+    run, _ = in_the_middle(lab)
+    run.kill()
+    run.wait()
+    lab(*RUN, "--sandbox", "none").expect(2, "Resume with --sandbox bwrap")
+    assert_carries_on(lab)
+
+
 def test_a_resumed_run_builds_on_what_the_user_did_meanwhile(lab):
     run, _ = in_the_middle(lab)
     run.kill()

@@ -21,7 +21,9 @@ def test_every_fault_names_a_test_that_exists():
 
 
 def test_links_lead_somewhere():
-    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)#?([^)]*)\)", page.read_text())]
+    links = [
+        (page, *link) for page in PAGES for link in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text())
+    ]
     assert links
     for page, name, anchor in links:
         assert (page.parent / name).exists(), (page, name)

@@ -1,6 +1,7 @@
 """Hangs, strays and floods."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -93,6 +94,22 @@ def test_a_sandbox_that_dies_is_started_again_with_its_files(lab):
             os.kill(int(guest), 9)
     run.finish().expect(0, "sandbox ended unexpectedly")
     assert lab.exists("a")
+
+
+def test_a_frozen_sandbox_does_not_keep_the_runner_from_stopping(lab):
+    sleep = unique_sleep()
+    lab.scripts["Work"] = [bash(sleep)]
+    run = lab.start(*RUN)
+    wait_for(lambda: processes_with(sleep))
+    (bubblewrap,) = processes_with(f"{lab.runs()[0]}/workers")
+    guest = int(Path(f"/proc/{bubblewrap}/task/{bubblewrap}/children").read_text())
+    os.kill(guest, signal.SIGSTOP)
+    try:
+        run.terminate()
+        run.finish(40).expect(130)
+    finally:
+        os.kill(guest, signal.SIGCONT)
+    wait_for(lambda: not processes_with(sleep))
 
 
 def peak_megabytes(run):

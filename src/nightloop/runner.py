@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nightloop import pull_request
-from nightloop.agents.choose import Crew, choose_crew
+from nightloop.agents.choose import choose_crew
 from nightloop.awake import stay_awake
 from nightloop.config import project_file
 from nightloop.engine.context import Run
@@ -21,14 +21,17 @@ from nightloop.engine.worker import Worker
 from nightloop.errors import Problem
 from nightloop.journal import events as ev
 from nightloop.journal.file import Journal, View
+from nightloop.journal.state import State
 from nightloop.project import Project
+from nightloop.sandboxes.backend import Backend
 from nightloop.sandboxes.choose import choose_backend
 from nightloop.secrecy import Secrets
-from nightloop.settings import DEFAULT_BUDGET, Settings
+from nightloop.settings import Settings
 from nightloop.sources.source import Source
 from nightloop.views import notify
 from nightloop.workspaces.history import GitHistory
-from nightloop.workspaces.in_place import InPlace, NoHistory
+from nightloop.workspaces.in_place import InPlace
+from nightloop.workspaces.no_history import NoHistory
 from nightloop.workspaces.origin import Origin
 from nightloop.workspaces.private import PrivateCopy
 from nightloop.workspaces.workspace import History, Workspace
@@ -49,12 +52,13 @@ def carry_out(
     secrets = Secrets()
     journal = Journal(folder, secrets)
     backend = choose_backend(settings)
+    _require_same_sandbox(journal.state, backend.name)
     crew = choose_crew(project, settings, secrets, backend.confined)
     in_place = settings.in_place or not project.has_git
     if in_place and (settings.jobs > 1 or settings.branch or settings.pr):
         why = "With --in-place" if project.has_git else "In a folder without git"
         raise Problem(f"{why} there are no copies or commits.", "Leave out --jobs, --branch and --pr.")
-    settings = dataclasses.replace(settings, budget=_budget(settings, crew))
+    settings = dataclasses.replace(settings, budget=crew.budget(settings.budget))
     if settings.pr:
         pull_request.check_ready(project, settings.branch)
     if settings.notify:
@@ -94,9 +98,11 @@ def carry_out(
                 metered=crew.main.access.metered,
             )
         )
-        for warning in (*warnings, *backend.warnings, *crew.warnings):
+        for warning in (*warnings, *backend.warnings, *_left_out(project, settings, backend), *crew.warnings):
             journal.write(ev.Notice("warning", warning))
-        if uncounted := [each.program for each in crew.everyone if each.access.metered and not each.reports_cost]:
+        if uncounted := [
+            each.program for each in crew.everyone if (each.access.metered or settings.budget) and not each.reports_cost
+        ]:
             journal.write(ev.Notice("info", f"No budget covers {' or '.join(uncounted)}, which reports no dollars."))
 
         def worker(number: int) -> Worker:
@@ -116,12 +122,15 @@ def _hand_over(run: Run, stop: Stop) -> Stop:
     return Stop(stop.code, f"{stop.reason}\nPull request: {address}")
 
 
-def _budget(settings: Settings, crew: Crew) -> float | None:
-    """A budget is only ever claimed for what can be counted."""
-    if settings.budget and not crew.main.reports_cost:
+def _require_same_sandbox(state: State, sandbox: str) -> None:
+    if state.start and state.start.sandbox != sandbox and any(task.unsaved for task in state.running.values()):
         raise Problem(
-            f"The {crew.main.name} agent reports no dollars, so a budget cannot be enforced.",
-            "Leave the budget out, and bound the run with --until or a spending limit at the provider.",
+            f"The interrupted task's files are in a {state.start.sandbox} sandbox, and this would be {sandbox}.",
+            f"Resume with --sandbox {state.start.sandbox}, or start over with --fresh.",
         )
-    metered = any(each.access.metered and each.reports_cost for each in crew.everyone)
-    return settings.budget or (DEFAULT_BUDGET if metered else None)
+
+
+def _left_out(project: Project, settings: Settings, backend: Backend) -> list[str]:
+    own = () if settings.setup else (project.folder / name for name in (".venv", "venv", "node_modules"))
+    remedy = "was built for this machine and will not work in the image. Build it inside with --setup."
+    return [f"{path.name} {remedy}" for path in own if path.is_dir() and not backend.can_use(path)]

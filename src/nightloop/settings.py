@@ -89,7 +89,7 @@ def _deadline(text: str) -> float:
 class Settings:
     check: tuple[str, ...] = _setting((), "CMD", "A command that must pass before work lands.", _command)
     no_check: bool = _setting(False, "", "Do not look for the project's test command.")
-    setup: tuple[str, ...] = _setting((), "CMD", "A command that prepares each sandbox, once.", _command)
+    setup: tuple[str, ...] = _setting((), "CMD", "A command that runs whenever a sandbox starts.", _command)
     review: str = _setting("auto", "auto|always|never", "When a reviewer judges the work.")
     retries: int = _setting(2, "N", "Further attempts before a task is parked.", click.IntRange(0))
     patience: int = _setting(3, "N", "Stop after this many failures in a row.", click.IntRange(1))
@@ -103,7 +103,7 @@ class Settings:
     reserve: float | None = _setting(None, "PERCENT", "Pause to leave this much of a usage window for you.", _share)
     allow_overage: bool = _setting(False, "", "Let a subscription draw on paid extra usage.", private=True)
     limit_buffer: float = _setting("5s", "DURATION", "How long after a limit's reset to resume.", parse_duration)
-    model: str | None = _setting(None, "MODEL", "The model; Claude Code's own setting otherwise.")
+    model: str | None = _setting(None, "MODEL", "The model; the agent's own setting otherwise.")
     review_model: str | None = _setting(None, "MODEL", "The reviewer's model, if it should differ.")
     fallback_model: str | None = _setting(None, "MODEL", "Carry on with this while the model is at its own limit.")
     agent: str = _setting("claude", _AGENTS, "The agent that does the work.", private=True)
@@ -161,6 +161,10 @@ class Settings:
     retry_timeouts: bool = True
     accept_empty: bool = False  # work that changed nothing may pass even with no reviewer
     discard_empty: bool = False  # work that changed nothing is dropped, rather than reviewed
+
+    @property
+    def main_agent(self) -> str:
+        return "custom" if self.agent_command else self.agent
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings) if each.metadata}

@@ -95,12 +95,9 @@ def test_the_only_way_to_the_host_is_a_port_that_it_offers(box):
 def test_a_secret_comes_by_descriptor_or_not_at_all(box, backend):
     script, secrets = "env; cat /proc/*/cmdline; echo; echo got $(cat <&$TOKEN_FD)", {"TOKEN_FD": "hush-hush"}
     command = Command(["bash", "-c", script], secrets=secrets)
-    if "token" in backend.features:
-        output = box.use(lambda sandbox: sandbox.run(command)).output
-        assert output.endswith("got hush-hush\n") and output.count("hush-hush") == 1
-    else:
-        with pytest.raises(Problem, match="never enter"):
-            box.use(lambda sandbox: sandbox.run(command))
+    output = box.use(lambda sandbox: sandbox.run(command)).output
+    assert output.endswith("got hush-hush\n") and output.count("hush-hush") == 1
+    assert box.backend.takes_secrets == ("token" in backend.features)
 
 
 def test_a_terminal_has_a_size_that_can_change(box):

@@ -79,7 +79,8 @@ def test_the_decision_is_about_every_resolved_address(monkeypatch, rules, public
     if allowed:
         assert asyncio.run(vetting) == Destination("a.test", 443, addresses=addresses)
     else:
-        pytest.raises(Refusal, asyncio.run, vetting)
+        with pytest.raises(Refusal):
+            asyncio.run(vetting)
 
 
 def test_the_connection_goes_to_the_vetted_address_without_resolving_again(web):

@@ -8,7 +8,7 @@ from nightloop.engine import pacing
 from nightloop.engine.policy import Park, decide
 from nightloop.journal import events as ev
 from nightloop.journal.state import State
-from nightloop.outcomes import AllowanceSpent, Conflicted, Limited, Mishap, Rejected, Unavailable
+from nightloop.outcomes import AllowanceSpent, Conflicted, Fatal, Limited, Mishap, Rejected, Unavailable
 from nightloop.settings import Settings
 from nightloop.views import displays
 
@@ -44,6 +44,36 @@ def test_only_rejections_use_up_retries(setbacks):
 @given(st.lists(st.sampled_from([Rejected("no"), Mishap("oops"), Conflicted("clash", "")]), min_size=20))
 def test_no_task_is_tried_for_ever(setbacks):
     assert isinstance(play(setbacks)[-1], Park)
+
+
+def on_the_stand_in(heard):
+    state = State()
+    for event in (
+        ev.TaskStarted("t", "T", "", 0),
+        ev.Switched("codex", None, 5000, "Limit"),
+        ev.CallStarted("t", "work", "s", "codex"),
+        ev.CallEnded("t", "work", "s", None, answered=heard),
+    ):
+        state.apply(event)
+    return state
+
+
+def test_a_fallback_agent_that_does_not_work_costs_only_the_wait():
+    settings = Settings(fallback_agent="codex")
+    for setback, heard, kind in (
+        (Fatal("Bad key.", ""), False, ev.Waiting),
+        (Rejected("400"), False, ev.Waiting),
+        (Rejected("the check failed"), True, ev.Retrying),
+    ):
+        state = on_the_stand_in(heard)
+        decision = decide(setback, state.running["t"], state, settings, 1000, 0)
+        assert type(decision) is kind and getattr(decision, "until", 5000) == 5000
+
+
+def test_a_fallback_that_is_no_longer_set_is_forgotten():
+    state = on_the_stand_in(heard=True)
+    state.apply(ev.CallStarted("t", "work", "s", "claude"))
+    assert decide(Limited("Limit", 5000), state.running["t"], state, Settings(), 1000, 0).until == 5005
 
 
 def test_a_wait_ends_by_the_wall_clock_when_the_machine_has_slept(monkeypatch):

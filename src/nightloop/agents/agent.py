@@ -77,6 +77,7 @@ class Installation(Struct, frozen=True):
     access: Access
     home_folder: str = ""  # its settings folder, like ".claude"; inside, ~/ has a link of that name
     home_variable: str = ""  # tells it where that folder really is
+    login_name: str = ""  # where in that folder it looks for a shared login
     home_files: Files = {}
     project_files: Mapping[str, Path | bytes] = {}  # its files in the project, which come along even if ignored
     warnings: tuple[str, ...] = ()
@@ -84,3 +85,7 @@ class Installation(Struct, frozen=True):
     heartbeats: bool = False  # it shows signs of life during a long tool call
     plain: bool = False  # it keeps no conversation, and its "done" is only an exit code
     companions: tuple[str, ...] = ()  # other agents that it uses as tools
+
+
+def describe_exit(code: int) -> str:
+    return "it was killed, perhaps for want of memory (--memory)" if code == 137 else f"exit code {code}"

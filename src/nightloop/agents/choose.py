@@ -6,9 +6,10 @@ import os
 from msgspec import Struct
 
 from nightloop.agents.agent import Installation
+from nightloop.errors import Problem
 from nightloop.project import Project
 from nightloop.secrecy import Secrets
-from nightloop.settings import Settings
+from nightloop.settings import DEFAULT_BUDGET, Settings
 
 
 class Crew(Struct, frozen=True):
@@ -21,6 +22,16 @@ class Crew(Struct, frozen=True):
     def warnings(self) -> list[str]:
         return [warning for each in self.everyone for warning in each.warnings]
 
+    def budget(self, given: float | None) -> float | None:
+        """A budget is only ever claimed for what can be counted."""
+        counted = [each for each in self.everyone if each.reports_cost]
+        if given and not counted:
+            raise Problem(
+                f"The {self.main.name} agent reports no dollars, so a budget cannot be enforced.",
+                "Leave the budget out, and bound the run with --until or a spending limit at the provider.",
+            )
+        return given or (DEFAULT_BUDGET if any(each.access.metered for each in counted) else None)
+
     def named(self, name: str) -> Installation | None:
         return next((each for each in self.everyone if each.name == name), None)
 
@@ -32,12 +43,16 @@ def choose_crew(project: Project, settings: Settings, secrets: Secrets, confined
     def install(name: str) -> Installation:
         if name not in installed:
             module = importlib.import_module(f"nightloop.agents.{name}.install")
-            installed[name] = module.install(project, settings, secrets, confined)
+            try:
+                installed[name] = module.install(project, settings, secrets, confined)
+            except (TypeError, AttributeError) as error:
+                remedy = f"Correct its settings file; starting {name} yourself should say which."
+                raise Problem(f"One of {name}'s settings has a value of the wrong kind: {error}", remedy) from None
             for companion in installed[name].companions:
                 install(companion)
         return installed[name]
 
-    main = install("custom" if settings.agent_command else settings.agent)
+    main = install(settings.main_agent)
     reviewer = install(settings.reviewer) if settings.reviewer else main
     fallback = install(settings.fallback_agent) if settings.fallback_agent else None
     return Crew(main, reviewer, fallback if fallback is not main else None, list(installed.values()))

@@ -6,7 +6,17 @@ from typing import Any
 import click
 
 from nightloop.cli.failures import guarded
-from nightloop.cli.options import ENGINE, LOOP, SANDBOX, SEQUENCE, folder_option, run_options, settings_options
+from nightloop.cli.options import (
+    AGENTS,
+    CLUSTER,
+    ENGINE,
+    LOOP,
+    SANDBOX,
+    SEQUENCE,
+    folder_option,
+    run_options,
+    settings_options,
+)
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -123,7 +133,7 @@ def plan(goal: str | None, document: Path | None, output: Path, **flags: Any) ->
 
 
 @nightloop.command()
-@settings_options(["check", "agent", "in_place", "namespace", *SANDBOX])
+@settings_options(["check", "in_place", *AGENTS, *CLUSTER, *SANDBOX])
 @folder_option
 def doctor(**flags: Any) -> int:
     """Try the agent, credentials, sandbox, git and check."""

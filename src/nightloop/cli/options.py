@@ -27,6 +27,8 @@ SANDBOX = (
     "share_login",
     "mcp",
 )
+AGENTS = ("agent", "agent_command", "reviewer", "fallback_agent")
+CLUSTER = ("namespace", "cpu", "node_selector", "pull_secret")
 ENGINE = tuple(name for name in OPTIONS if name not in LOOP_ONLY)
 LOOP = tuple(name for name in OPTIONS if name not in ("jobs", "in_place", "no_check"))
 SEQUENCE = tuple(name for name in ENGINE if name not in ("jobs", "in_place", "patience", "no_check"))

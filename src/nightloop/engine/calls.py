@@ -26,7 +26,7 @@ async def call_agent(
 ) -> Reply:
     """`compose` is given the name of the agent that takes the call, which is known only once any wait is over."""
     async with run.pacer.clearance() as allowance:
-        fallback = policy.active_fallback(run.state, time.time()) if usual is run.crew.main else None
+        fallback = policy.active_fallback(run.state, run.settings, time.time()) if usual is run.crew.main else None
         chosen = (fallback and run.crew.named(fallback.agent)) or usual
         call = replace(compose(chosen.name), allowance=allowance)
         call = replace(call, model=fallback.model) if fallback else call

@@ -8,7 +8,7 @@ from typing import Literal
 
 from nightloop.engine.context import Run
 from nightloop.journal import events as ev
-from nightloop.sandboxes.sandbox import Command, Sandbox
+from nightloop.sandboxes.sandbox import Sandbox, users_command
 from nightloop.streams import Excerpt
 from nightloop.text import printable
 from nightloop.units import duration
@@ -16,7 +16,6 @@ from nightloop.units import duration
 HEAD, TAIL, MIDDLE = 1000, 4000, 2000
 _TROUBLE = (b"FAIL", b"rror", b"ERROR", b"panic", b"not ok", b"Assert")
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?")
-_SHELL = 'if command -v bash >/dev/null; then exec bash -c "$1"; else exec sh -c "$1"; fi'
 
 
 class _Output:
@@ -52,9 +51,7 @@ async def run_command(
     run.journal.write(ev.CheckStarted(task, command))
     output, code, started = _Output(), None, time.monotonic()
     env = {"CI": sandbox.env.get("CI", "true")}  # or some test runners would watch for changes for ever
-    shell = Command(
-        ["/bin/sh", "-c", _SHELL, "sh", command], env, run.project.subfolder, merge_stderr=True, leave_nothing=True
-    )
+    shell = users_command(command, run.project.subfolder, env)
     try:
         async with asyncio.timeout(run.settings.check_timeout), sandbox.start(shell) as process:
             async for chunk in process.output():

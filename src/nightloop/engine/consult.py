@@ -13,19 +13,10 @@ from nightloop.engine.calls import call_agent
 from nightloop.engine.context import Run
 from nightloop.engine.pacing import Halt
 from nightloop.engine.worker import Worker
-from nightloop.journal import events as ev
 from nightloop.journal.state import TaskState, advance
 from nightloop.outcomes import Rejected
-from nightloop.prompts import prompt
-from nightloop.text import one_line, some
 
 T = TypeVar("T")
-_IDS = {"type": "array", "items": {"type": "string"}}
-
-
-class _Needs(msgspec.Struct):
-    id: str
-    after: tuple[str, ...] = ()
 
 
 def list_schema(properties: dict[str, Any]) -> dict[str, Any]:
@@ -39,14 +30,14 @@ async def consult(
     """Waits and retries as a task would. Raises ValueError if no answer of the right shape comes."""
     await worker.open()
     progress, settings = TaskState("", ""), run.settings
+    asked = run.crew.reviewer if run.crew.main.plain else run.crew.main
+    model = settings.model if asked is run.crew.main else settings.review_model
 
     def compose(agent: str) -> Call:
-        return Call(
-            "plan", question, instructions, schema, str(uuid.uuid4()), model=settings.model, timeout=settings.timeout
-        )
+        return Call("plan", question, instructions, schema, str(uuid.uuid4()), model=model, timeout=settings.timeout)
 
     while True:
-        reply = await call_agent(run, worker.sandbox, "", run.crew.main, compose)
+        reply = await call_agent(run, worker.sandbox, "", asked, compose)
         progress.last_call = run.state.last_call
         if not (setback := reply.setback):
             try:
@@ -60,19 +51,3 @@ async def consult(
             raise ValueError(decision.reason)
         run.journal.write(decision)
         advance(progress, decision)
-
-
-async def propose_order(run: Run, worker: Worker) -> None:
-    if not (ordering := run.source.ordering()):
-        return
-    if tasks := ordering.to_ask_about():
-        listed = "\n".join(f"{task.id}: {one_line(task.text, 300)}" for task in tasks)
-        schema = list_schema({"id": {"type": "string"}, "after": _IDS})
-        try:
-            rows = await consult(run, worker, prompt("order"), f"The plan's tasks:\n{listed}", schema, _Needs)
-            ordering.accept(tasks, {row.id: row.after for row in rows})
-        except ValueError as error:
-            run.journal.write(ev.Notice("warning", f"Keeping to the plan's order; the proposed one is no use: {error}"))
-    if proposed := ordering.proposed():
-        shown = [f"{name} after {some(list(after))}" for name, after in proposed.items() if after]
-        run.journal.write(ev.Notice("info", "\n".join(["Proposed dependencies:", *(shown or ["none"])])))

@@ -10,14 +10,14 @@ from collections.abc import Callable
 from nightloop.engine import landing, policy, recovery, schedule
 from nightloop.engine.attempt import attempt
 from nightloop.engine.baseline import catch_up
-from nightloop.engine.consult import propose_order
 from nightloop.engine.context import Run
+from nightloop.engine.ordering import propose_order
 from nightloop.engine.pacing import Halt
 from nightloop.engine.policy import Park, Stop
-from nightloop.engine.worker import Worker
+from nightloop.engine.worker import SandboxAway, Worker
 from nightloop.errors import Problem, disk_full
 from nightloop.journal import events as ev
-from nightloop.outcomes import Fatal, Landed, Mishap, Outcome, Superseded
+from nightloop.outcomes import Fatal, Landed, Mishap, Outcome, Superseded, Unavailable
 from nightloop.sandboxes.sandbox import SandboxLost
 from nightloop.task import Task
 from nightloop.text import one_line, some
@@ -90,6 +90,8 @@ class Engine:
             if isinstance(outcome, Fatal) and outcome.signed_out and await worker.renew_logins():
                 return Mishap("the login had expired, and was renewed")
             return outcome
+        except SandboxAway as error:
+            return Unavailable(one_line(str(error)))
         except SandboxLost as error:
             await worker.close()
             return Mishap(str(error))

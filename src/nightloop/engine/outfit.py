@@ -35,6 +35,11 @@ class Outfitter:
         self._mounts = (*map(_mount, settings.mount), *logins)
         self._forwarded = dict(map(_variable, settings.env))
         secrets.add(value for name, value in self._forwarded.items() if is_secret_variable(name, value))
+        if not backend.takes_secrets and any(agent.access.handed for agent in agents):
+            raise Problem(
+                "A subscription token would have to go into the sandbox, and credentials never enter a cluster.",
+                "Unset CLAUDE_CODE_OAUTH_TOKEN and use an API key or a cloud provider, or choose another sandbox.",
+            )
         for agent in agents:
             backend.require(agent.program)
         self._network = Network(settings, [agent.access for agent in agents], on_refusal) if backend.confined else None
@@ -60,10 +65,9 @@ async def _settle_in(sandbox: Sandbox, agent: Installation) -> None:
     sandbox.env |= {agent.home_variable: home} if agent.home_variable else {}
     await put_files(sandbox, home, agent.home_files)
     # Skills and commands refer to their files by way of the home folder.
-    links = (
-        'mkdir -p "$1"; [ -e "$HOME/$2" ] || ln -s "$1" "$HOME/$2"; rm -f "$1/$3"; [ -z "$4" ] || ln -s "$4" "$1/$3"'
-    )
-    arguments = (home, agent.home_folder, ".credentials.json", str(agent.access.login or ""))
+    links = """mkdir -p "$1"; [ -e "$HOME/$2" ] || ln -s "$1" "$HOME/$2"
+    [ -z "$3" ] || rm -f "$1/$3"; [ -z "$4" ] || ln -s "$4" "$1/$3" """
+    arguments = (home, agent.home_folder, agent.login_name, str(agent.access.login or ""))
     await sandbox.run(Command(["/bin/sh", "-c", links, "sh", *arguments], cwd="/"))
 
 

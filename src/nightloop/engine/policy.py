@@ -39,7 +39,14 @@ Decision = ev.Retrying | ev.Waiting | ev.Switched | Park | Stop
 
 def decide(setback: Setback, task: TaskState, state: State, settings: Settings, now: float, dice: float) -> Decision:
     """`dice` is a random number from 0 to 1."""
+    fallback = active_fallback(state, settings, now)
+    on_stand_in = fallback and task.last_call and task.last_call.agent == fallback.agent != settings.main_agent
     match setback:
+        case Fatal(reason) | Rejected(reason) if (
+            fallback and on_stand_in and (isinstance(setback, Fatal) or not task.heard)
+        ):
+            # A stand-in that does not work must be no worse than having none.
+            return ev.Waiting(task.id, "limit", fallback.until, f"{fallback.agent} cannot stand in. {reason}", at=now)
         case Fatal(cause, remedy):
             return Stop(2, f"{cause}\n{remedy}")
         case Blocked(question):
@@ -66,14 +73,17 @@ def decide(setback: Setback, task: TaskState, state: State, settings: Settings, 
     return Park("failed", setback.reason)
 
 
-def active_fallback(state: State, now: float) -> ev.Switched | None:
-    return state.fallback if state.fallback and state.fallback.until > now else None
+def active_fallback(state: State, settings: Settings, now: float) -> ev.Switched | None:
+    """The run may have been resumed without that fallback."""
+    allowed = ((settings.main_agent, settings.fallback_model or ""), (settings.fallback_agent, None))
+    switched = state.fallback
+    return switched if switched and switched.until > now and (switched.agent, switched.model) in allowed else None
 
 
 def _sit_out(limit: Limited, task: TaskState, state: State, settings: Settings, now: float) -> Decision:
-    main = "custom" if settings.agent_command else settings.agent
+    main = settings.main_agent
     used = (task.last_call.agent, task.last_call.fallback_model) if task.last_call else (main, None)
-    fallback = active_fallback(state, now)
+    fallback = active_fallback(state, settings, now)
     if used[0] == main:
         if fallback and used != (fallback.agent, fallback.model):  # another worker met the limit first
             return ev.Retrying(task.id, "", charge="nothing", at=now)

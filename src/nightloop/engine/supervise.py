@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import errno
+import os
 import signal
+import threading
 import time
 from collections.abc import Awaitable, Callable
 
@@ -22,6 +24,7 @@ from nightloop.sandboxes.sandbox import SandboxLost
 from nightloop.workspaces.script import FilesUnusable
 
 TIME_TO_SAVE = 1.2  # the files stay on the worker's disk in any case
+TIME_TO_LEAVE = 10.0
 Job = Callable[[Run, Callable[[int], Worker]], Awaitable[Stop]]
 _CARRY_ON = "Run the same command to carry on."
 ASKED = Stop(3, f"Stopped as asked. {_CARRY_ON}")
@@ -74,6 +77,9 @@ async def _until_stopped(run: Run, working: "asyncio.Task[Stop]", steerable: boo
         if not requested:
             working.cancel()
             abandon_expendable()
+            if stop.code == 130 or stop == ASKED:  # nothing that is stuck may keep us, and a crash loses nothing
+                (last_resort := threading.Timer(TIME_TO_LEAVE, os._exit, [stop.code])).daemon = True
+                last_resort.start()
         requested.append(stop)
 
     async def watch() -> None:

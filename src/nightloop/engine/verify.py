@@ -63,7 +63,9 @@ class Verifier:
         }
         why = reason_to_review(run.settings.review, self._change, bool(evidence.passing or measured), doubts)
         if run.crew.main.plain and not (why or evidence.passing or measured):
-            return Rejected("only an exit code says it is done; add a --check that passes, or a --reviewer")
+            return Rejected(
+                "only an exit code says it is done; add a --check that passes, or a --reviewer", hopeless=not results
+            )
         if why and not self._approved:
             await self._show(candidate)
             if setback := await review(run, self._worker.sandbox, task, why, self._change, results):

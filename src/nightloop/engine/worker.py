@@ -17,6 +17,10 @@ from nightloop.workspaces.script import FilesUnusable
 from nightloop.workspaces.workspace import Workspace
 
 
+class SandboxAway(Problem):
+    """It has worked before, so its engine or cluster is probably only down for a while."""
+
+
 class Worker:
     sandbox: Sandbox
 
@@ -25,7 +29,7 @@ class Worker:
         self._run, self._outfitter, self._disk = run, outfitter, disk
         self._started_at = self._renewed_at = 0.0
         self._stack = contextlib.AsyncExitStack()
-        self._attached = self._filled = self._ready = self._disk_is_new = False
+        self._attached = self._filled = self._ready = self._disk_is_new = self._has_started = False
 
     @property
     def has_files(self) -> bool:
@@ -36,7 +40,11 @@ class Worker:
         if not self._attached:
             self._started_at = time.time()
             spec = await asyncio.to_thread(self.workspace.spec, self._disk)
-            self.sandbox = await self._stack.enter_async_context(self._outfitter.sandbox(spec))
+            try:
+                self.sandbox = await self._stack.enter_async_context(self._outfitter.sandbox(spec))
+            except Problem as problem:
+                raise SandboxAway(str(problem)) if self._has_started else problem from None
+            self._has_started = True
             self._filled, self._attached = await self.workspace.attach(self.sandbox), True
             self._disk_is_new = not self._filled and not (self._disk / "used").exists()
             (self._disk / "used").touch()

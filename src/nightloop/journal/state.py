@@ -17,6 +17,7 @@ class TaskState(Struct):
     session: str | None = None
     session_agent: str = ""
     last_call: ev.CallStarted | None = None
+    heard: bool = False  # the model answered in that call
     work: Work | None = None
     unsaved: bool = False  # the worker's files are newer than `work`
     answer: Answer | None = None  # given, and neither accepted nor rejected yet
@@ -177,6 +178,7 @@ def advance(task: TaskState, event: ev.AnyEvent) -> None:
                 task.session, task.session_agent, task.unsaved = event.session, event.agent, True
                 task.failed_check = None
         case ev.CallEnded():
+            task.heard = event.answered
             task.fruitless_waits *= not event.answered
             if event.role == "work":
                 task.session, task.feedback = event.named or task.session, "" if event.answered else task.feedback

@@ -56,12 +56,12 @@ class Launch(Struct, frozen=True):
     store: str  # kept until the disk is removed
     inside_env: dict[str, str] = {}  # added to the guest's own for every command
     programs: dict[str, str] = {}  # where each is inside, so that nothing on the PATH can stand in for it
-    takes_secrets: bool = True  # False where others can read the sandbox's memory
 
 
 class Backend(Protocol):
     name: str
     confined: bool  # False: commands see the user's own files, login and network
+    takes_secrets: bool  # False where others can read the sandbox's memory
     warnings: tuple[str, ...]  # what it cannot enforce on this machine
 
     def require(self, program: str) -> None:

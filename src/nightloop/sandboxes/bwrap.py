@@ -23,6 +23,7 @@ _PASSED_TOO = ("RUSTUP_HOME", "JAVA_HOME", "GOROOT", "VOLTA_HOME")
 class Bubblewrap:
     name = "bwrap"
     confined = True
+    takes_secrets = True
     warnings: tuple[str, ...] = ()
 
     def __init__(self) -> None:

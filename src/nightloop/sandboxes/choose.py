@@ -4,6 +4,10 @@ from nightloop.settings import Settings
 
 
 def choose_backend(settings: Settings) -> Backend:
+    if settings.network == "open" and settings.sandbox != "k8s":
+        raise Problem("--network open is only for Kubernetes.", "To reach the internet, use --network public.")
+    if settings.image and settings.sandbox == "bwrap":
+        raise Problem("bubblewrap uses this machine's programs, not an image.", "Leave out --image, or --sandbox.")
     if settings.sandbox != "auto":
         return _backend(settings.sandbox, settings)
     reasons = []

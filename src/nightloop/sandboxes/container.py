@@ -34,6 +34,7 @@ _POWERS_TO_PREPARE = ("--user=0:0", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE",
 
 class Container:
     confined = True
+    takes_secrets = True
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name, self._settings, self._image = name, settings, settings.image or DEFAULT_IMAGE

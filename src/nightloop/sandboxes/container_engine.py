@@ -13,6 +13,7 @@ from nightloop.errors import Problem
 from nightloop.text import one_line
 
 ANSWER_WITHIN = 30
+LONGEST_COMMAND = 300
 _INSTALL = {
     "docker": "Install Docker Desktop, or on Linux: sudo apt install docker.io (or dnf, pacman).",
     "podman": "Install it: sudo apt install podman (or dnf, pacman, brew).",
@@ -32,7 +33,12 @@ class ContainerEngine(Struct, frozen=True):
     limits_processes: bool
 
     def attempt(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        return subprocess.run([*self.command, *arguments], input=stdin, capture_output=True)
+        try:
+            return subprocess.run(
+                [*self.command, *arguments], input=stdin, capture_output=True, timeout=LONGEST_COMMAND
+            )
+        except subprocess.TimeoutExpired:
+            raise Problem("The container engine has stopped answering.", "Restart it.") from None
 
     def show(self, *arguments: str) -> bool:
         """Runs it with its progress on stderr, which leaves stdout to --json."""

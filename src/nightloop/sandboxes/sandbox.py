@@ -15,6 +15,7 @@ from nightloop.network.wire import Channel, Link
 from nightloop.sandboxes.backend import Launch, framed
 from nightloop.streams import chunks, excerpt
 
+SILENCE = 15.0
 Service = Callable[[Channel], Awaitable[None]]
 
 
@@ -31,6 +32,11 @@ class Command(Struct, frozen=True):
     merge_stderr: bool = False
     leave_nothing: bool = False  # when it exits, every other process is ended too
     terminal: tuple[int, int] | None = None  # rows and columns
+
+
+def users_command(text: str, cwd: str, env: dict[str, str]) -> Command:
+    shell = 'if command -v bash >/dev/null; then exec bash -c "$1"; else exec sh -c "$1"; fi'
+    return Command(["/bin/sh", "-c", shell, "sh", text], env, cwd, merge_stderr=True, leave_nothing=True)
 
 
 class Result(Struct, frozen=True):
@@ -100,11 +106,6 @@ class Sandbox:
     @contextlib.asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator[Process]:
         """Leaving the block before the command has exited ends every process in the sandbox."""
-        if command.secrets and not self._launch.takes_secrets:
-            raise Problem(
-                "A subscription token would have to go into the sandbox, and credentials never enter a cluster.",
-                "Unset CLAUDE_CODE_OAUTH_TOKEN and use an API key or a cloud provider, or choose another sandbox.",
-            )
         pinned = self._launch.programs.get(command.argv[0])
         channel = self._link.open(
             {
@@ -144,7 +145,11 @@ class Sandbox:
             for connection in list(self._connections):
                 connection.close()
             with contextlib.suppress(SandboxLost):
-                await self._ask(do="end")
+                async with asyncio.timeout(SILENCE):
+                    await self._ask(do="end")
+        except TimeoutError:  # its engine or the line to it has frozen, so treat it as lost
+            self._lifeline.close()
+            self._serving.cancel()
         finally:
             self._offline = False
 

@@ -11,6 +11,7 @@ from nightloop.sandboxes.toolchains import guest_python, require
 class Unconfined:
     name = "none"
     confined = False
+    takes_secrets = True
     warnings: tuple[str, ...] = ()
 
     def require(self, program: str) -> None:

@@ -22,9 +22,8 @@ from nightloop.journal.runs import claim_shell
 from nightloop.project import Project, find_project
 from nightloop.prompts import prompt
 from nightloop.sandboxes.choose import choose_backend
-from nightloop.sandboxes.sandbox import Command, Sandbox, SandboxLost
+from nightloop.sandboxes.sandbox import Sandbox, SandboxLost, users_command
 from nightloop.secrecy import Secrets
-from nightloop.settings import DEFAULT_BUDGET
 from nightloop.shell.claude_loop import offer_claude_loop
 from nightloop.shell.terminal import attach
 from nightloop.text import printable
@@ -49,7 +48,7 @@ def open_shell(arguments: list[str], flags: dict[str, Any]) -> int:
     )
 
     # The agent can edit nightloop.toml, and must not be able to raise its own budget there.
-    budget = settings.budget or (DEFAULT_BUDGET if crew.main.access.metered else None)
+    budget = crew.budget(settings.budget)
     pinned = {"sandbox": backend.name} | ({"budget": budget} if budget else {})
 
     async def session(disk: Path) -> int:
@@ -92,9 +91,7 @@ def _free_disk(project: Project) -> Iterator[Path]:
 
 async def _set_up(sandbox: Sandbox, project: Project, command: str) -> None:
     _say(f"Setting up: {command}")
-    result = await sandbox.run(
-        Command(["bash", "-c", command], cwd=project.subfolder, merge_stderr=True, leave_nothing=True), 2000
-    )
+    result = await sandbox.run(users_command(command, project.subfolder, {}), 2000)
     if result.code:
         raise Problem(f"Set-up failed: {command}\n{result.output}", "Correct it and run again.")
 

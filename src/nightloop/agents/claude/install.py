@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from nightloop.agents.agent import Installation
 from nightloop.agents.claude.command import Claude
 from nightloop.agents.claude.credentials import find_access, own_login
+from nightloop.agents.claude.login import LOGIN_FILE
 from nightloop.agents.claude.mcp import Servers, mcp_servers, server_variables
 from nightloop.agents.personal import copies, read_json
 from nightloop.network.access import PLACEHOLDER
@@ -77,6 +78,7 @@ def install(project: Project, settings: Settings, secrets: Secrets, confined: bo
         access=access,
         home_folder=".claude",
         home_variable="CLAUDE_CONFIG_DIR",
+        login_name=LOGIN_FILE,
         home_files=home_files,
         project_files=_project_files(project, secrets),
         warnings=servers.warnings,

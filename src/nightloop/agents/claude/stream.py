@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from nightloop.agents.agent import Activity, Reply
+from nightloop.agents.agent import Activity, Reply, describe_exit
 from nightloop.agents.limits import read_failure
 from nightloop.journal.events import Quota
 from nightloop.outcomes import AllowanceSpent, Fatal, Limited, Mishap, Rejected, Setback, Unavailable
@@ -123,7 +123,7 @@ class StreamDecoder:
     def finish(self, result: Result) -> None:
         if self.reply.finished:
             return
-        complaint = one_line(result.stderr, 500) or f"exit code {result.code}"
+        complaint = one_line(result.stderr, 500) or describe_exit(result.code)
         if self._started or result.code > 128 or "already in use" in complaint:
             self.reply.setback = Mishap(f"Claude Code ended unexpectedly: {complaint}", fresh=not self._started)
         elif "root/sudo" in complaint:

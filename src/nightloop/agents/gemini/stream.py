@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Struct, field
 
 from nightloop.agents.agent import Activity, Call
-from nightloop.agents.headless import EventDecoder, json_object
+from nightloop.agents.decoding import EventDecoder
+from nightloop.agents.headless import json_object
 from nightloop.outcomes import Fatal, Limited, Setback
 from nightloop.sandboxes.sandbox import Result
 from nightloop.text import one_line

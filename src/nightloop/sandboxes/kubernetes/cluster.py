@@ -47,6 +47,7 @@ print("confined" if missed == 3 else "open", flush=True)
 class Kubernetes:
     name = "k8s"
     confined = True
+    takes_secrets = False
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._image = settings, settings.image or ""
@@ -83,7 +84,7 @@ class Kubernetes:
         env, programs = self._contents.environment(spec.project), self._contents.pinned(spec.programs)
         leftovers.try_to_remove(spec.disk)  # nothing of an earlier pod is of any use
         argv = self._starter(spec.disk, lambda name: worker_job(name, self._settings, spec.project))
-        return Launch(argv, dict(os.environ), str(spec.project), STORE, env, programs, takes_secrets=False)
+        return Launch(argv, dict(os.environ), str(spec.project), STORE, env, programs)
 
     @functools.cached_property
     def _contents(self) -> Contents:

@@ -1,0 +1,30 @@
+"""The history of work in place: nothing is merged, committed or kept."""
+
+import os
+
+from nightloop.journal.events import Position, Work
+from nightloop.journal.state import State
+from nightloop.prompts import prompt
+from nightloop.workspaces.workspace import Commit, Replay
+
+
+class NoHistory:
+    explanation = prompt("in_place")
+
+    def catch_up(self, state: State, starting: bool) -> None:
+        return None
+
+    def holds(self, work: Work) -> bool:
+        return True
+
+    def replay(self, work: Work, onto: str) -> Replay:
+        return Replay(os.urandom(8).hex())  # ignored files count here, so no two states are known to be the same
+
+    def commit(self, tip: Position, view: str, message: str) -> Commit:
+        return Commit()
+
+    def keep(self, task: str, work: Work, message: str) -> Commit:
+        return Commit()
+
+    def publish(self, state: State) -> None:
+        return None
