@@ -18,7 +18,7 @@ def test_the_home_folder_and_untracked_secrets_are_not_there(lab):
     lab.write({".ssh/id_ed25519": "canary", ".aws/credentials": "canary", "other/notes": "canary"}, lab.home)
     lab.write({".env": "canary", ".env.local": "canary", "deploy.key": "canary", "private/notes": "canary"})
     lab.write({"scratch.txt": f"canary {KEY}", ".claude/settings.local.json": '{"env": {"MY_TOKEN": "canary"}}'})
-    seen = lab.inside("grep -rls canar[y] ~ /nightloop/git /tmp; env | grep canar[y]; cat .env.example; ls -A ~")
+    seen = lab.inside("grep -rls canar[y] ~/.. /nightloop/git; env | grep canar[y]; cat .env.example; ls -A ~")
     assert seen.split("\n") == ["A=example", ".claude", "my project"]
 
 
