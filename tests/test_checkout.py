@@ -131,6 +131,12 @@ def test_what_must_not_be_committed_does_not_land(lab, command, complaint):
     assert lab.kept_refs() and "deploy-0123456789" not in shown
 
 
+def test_a_password_that_is_a_plain_word_does_not_bar_that_word(lab):
+    lab.init()
+    lab.inside("echo import postgres > db.py", "--env", "DB_PASSWORD=postgres")
+    assert lab.files_of() == ["db.py"]
+
+
 def test_new_files_are_committed_beside_those_that_were_copied_in(lab):
     lab.init()
     lab.write({"app/data/big.bin": bytes(21 << 20), "app/.claude/plan.md": "- [ ] Load\n"})

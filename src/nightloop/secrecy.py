@@ -20,6 +20,7 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _OPAQUE = re.compile(r"sk-\S+|(?=.*\d)[^\s/~.]\S{15,}")
+_NOT_PLAIN_WORDS = re.compile(r"(?![a-z_-]{0,19}$).*", re.S)
 PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----.{0,200}?[A-Za-z0-9+/]{40}", re.S)
 SHORTEST = 8  # anything shorter turns up in ordinary text
 
@@ -50,10 +51,14 @@ class Secrets:
         known = {*self._values, *(os.fsencode(value) for value in values if len(value) >= SHORTEST)}
         self._values = sorted(known, key=len, reverse=True)
 
-    def add_from(self, variables: Mapping[str, str]) -> None:
-        """Only values too long and odd to turn up by chance, since they are then barred from every commit."""
+    def add_from(self, variables: Mapping[str, str], named: bool = False) -> None:
+        """Only values that cannot turn up by chance, as "postgres" would, since they are barred from every commit.
+
+        Variables that the user has named for the sandbox get the benefit of the doubt.
+        """
+        shape = _NOT_PLAIN_WORDS if named else _OPAQUE
         self.add(
-            value for name, value in variables.items() if is_secret_variable(name, value) and _OPAQUE.fullmatch(value)
+            value for name, value in variables.items() if is_secret_variable(name, value) and shape.fullmatch(value)
         )
 
     def found_in(self, data: bytes) -> bool:

@@ -14,7 +14,7 @@ from nightloop.sandboxes.backend import Backend, Mount, Spec
 from nightloop.sandboxes.connect import Network
 from nightloop.sandboxes.sandbox import Command, Sandbox
 from nightloop.sandboxes.transfer import put_files
-from nightloop.secrecy import Secrets, is_secret_variable
+from nightloop.secrecy import Secrets
 from nightloop.settings import Settings
 
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "SHELL": "/bin/bash"}
@@ -34,7 +34,7 @@ class Outfitter:
         logins = (Mount(agent.access.login) for agent in agents if agent.access.login)
         self._mounts = (*map(_mount, settings.mount), *logins)
         self._forwarded = dict(map(_variable, settings.env))
-        secrets.add(value for name, value in self._forwarded.items() if is_secret_variable(name, value))
+        secrets.add_from(self._forwarded, named=True)
         if not backend.takes_secrets and any(agent.access.handed for agent in agents):
             raise Problem(
                 "A subscription token would have to go into the sandbox, and credentials never enter a cluster.",
