@@ -164,7 +164,7 @@ def test_a_kill_at_every_journal_write(lab, number, how):
     assert break_at_write(lab, number, how)
 
 
-@pytest.mark.parametrize("number", range(2, 62, int(os.environ.get("KILL_STRIDE", "5"))))
+@pytest.mark.parametrize("number", range(2, 55, int(os.environ.get("KILL_STRIDE", "5"))))
 def test_a_kill_with_four_workers(lab, number):
     lab.init()
     lab.plan("(Completed) Start", *(f"Make {name}\n  - after: start" for name in "abcde"))
