@@ -80,6 +80,10 @@ class Git:
     def resolve(self, name: str) -> str | None:
         return self.maybe("rev-parse", "--quiet", "--verify", name)
 
+    def is_ancestor(self, old: str | None, new: str | None) -> bool:
+        """None stands for the time before the first commit."""
+        return not old or bool(new and self.maybe("merge-base", "--is-ancestor", old, new) is not None)
+
     def differences(self, old: str, new: str) -> dict[str, Difference]:
         return {} if old == new else parse_raw(self.paths("diff-tree", "-r", "--no-renames", old, new))
 

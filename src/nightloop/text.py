@@ -41,3 +41,13 @@ def nearest(typed: str, names: Iterable[str], otherwise: str) -> str:
     spellings = {name.lower(): name for name in names}
     close = difflib.get_close_matches(typed.lower(), spellings, 1, 0.6)
     return f"Did you mean {spellings[close[0]]}?" if close else otherwise
+
+
+def paragraphs(*parts: str) -> str:
+    """Those that are not empty, with a blank line between them."""
+    return "\n\n".join(filter(None, parts))
+
+
+def backticks_around(text: str, least: int = 1) -> str:
+    """A Markdown delimiter that nothing in the text can close."""
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))

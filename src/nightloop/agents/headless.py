@@ -31,10 +31,6 @@ def instruction_files(project: Project, names: Sequence[str], secrets: Secrets) 
     return copies(project.root, tops, secrets)
 
 
-def message(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
-
-
 def json_object(text: str) -> dict[str, Any] | None:
     with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         return msgspec.json.decode(text, type=dict[str, Any])

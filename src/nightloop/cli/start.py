@@ -85,7 +85,7 @@ def _require_merged(project: Project, earlier: State) -> None:
     """The plan calls those tasks done, so the next ones would be built on work that is not there."""
     if earlier.diverted and earlier.diverted.branch.startswith("nightloop/"):
         git, branch = Git(project.root), earlier.diverted.branch
-        if git.resolve(branch) and git.maybe("merge-base", "--is-ancestor", branch, "HEAD") is None:
+        if git.resolve(branch) and not git.is_ancestor(branch, "HEAD"):
             raise Problem(
                 f"The last run's commits are still waiting on {branch}.",
                 f"Run `git merge {branch}` first. To go on without them, delete that branch or add --fresh.",

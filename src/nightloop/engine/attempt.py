@@ -19,7 +19,7 @@ from nightloop.journal.state import TaskState
 from nightloop.outcomes import Blocked, Discarded, Outcome, Rejected, Setback
 from nightloop.prompts import prompt
 from nightloop.task import Task
-from nightloop.text import one_line, shorten, some
+from nightloop.text import one_line, paragraphs, shorten, some
 from nightloop.workspaces.change import Change
 from nightloop.workspaces.script import FilesUnusable
 
@@ -106,7 +106,7 @@ def _call(run: Run, task: Task, progress: TaskState, agent: str) -> Call:
             _listed("Already failing before this task", tuple(c for c in run.checks if run.is_failing(c))),
             prompt("earlier", feedback=progress.feedback) if begun else "",
         )
-        text, briefing = task.text, "\n\n".join(filter(None, parts))
+        text, briefing = task.text, paragraphs(*parts)
     return Call(
         role="work",
         prompt=text,

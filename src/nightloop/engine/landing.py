@@ -12,7 +12,7 @@ from nightloop.errors import Problem
 from nightloop.journal import events as ev
 from nightloop.journal.state import TaskState
 from nightloop.task import Status, Task
-from nightloop.text import one_line, some
+from nightloop.text import one_line, paragraphs, some
 from nightloop.workspaces.change import Change
 from nightloop.workspaces.workspace import Commit
 
@@ -99,8 +99,8 @@ def record_endings(run: Run) -> bool:
     return not run.state.unrecorded
 
 
-def _message(run: Run, task: str, subject: str, *paragraphs: str) -> str:
-    body = "\n\n".join(textwrap.fill(one_line(text, 2000), 72, break_long_words=False) for text in paragraphs if text)
+def _message(run: Run, task: str, subject: str, *parts: str) -> str:
+    body = "\n\n".join(textwrap.fill(one_line(text, 2000), 72, break_long_words=False) for text in parts if text)
     body = re.sub(r"^(?=---|#|diff |[\w-]+:)", " ", body, flags=re.M)  # or git would take it for a trailer or a patch
     trailers = f"Nightloop-Run: {run.journal.folder.name}\nNightloop-Task: {task}"
-    return run.journal.secrets.mask("\n\n".join(filter(None, (one_line(subject, 72) or task, body, trailers)))) + "\n"
+    return run.journal.secrets.mask(paragraphs(one_line(subject, 72) or task, body, trailers)) + "\n"

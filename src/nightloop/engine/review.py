@@ -17,7 +17,7 @@ from nightloop.outcomes import Mishap, Rejected, Setback
 from nightloop.prompts import prompt
 from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.task import Task
-from nightloop.text import one_line, shorten, some
+from nightloop.text import one_line, paragraphs, shorten, some
 from nightloop.workspaces.change import Change
 
 _SCHEMA = {
@@ -51,9 +51,7 @@ async def review(
     evidence = prompt(
         "evidence",
         why=why,
-        task=shorten(
-            "\n\n".join(filter(None, (task.text, task.context, run.source.instructions, guidance(run)))), 20_000
-        ),
+        task=shorten(paragraphs(task.text, task.context, run.source.instructions, guidance(run)), 20_000),
         summary=answer.summary if answer else "",
         transcript=_transcript(run, task.id),
         checks="\n".join(f"$ {c.command}\n{c.output[-1000:]}\n(exit code {c.code})" for c in checks) or "(none)",

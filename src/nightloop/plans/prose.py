@@ -7,6 +7,7 @@ from nightloop.plans.body import CODE_SPAN
 from nightloop.plans.draft import CONTEXT_BYTES, INSTRUCTIONS_BYTES, clip, one_line
 from nightloop.plans.layout import Layout, is_box
 from nightloop.plans.outline import Node, Outline
+from nightloop.text import paragraphs
 
 _OVERVIEW = re.compile(
     r"(?i)\b(?:goals?|overview|summary|context|background|purpose|objectives?|problem|approach|architecture|design"
@@ -38,7 +39,7 @@ class Prose:
             ):
                 chosen.add(node)
                 overview.append(self._section(node) if node.children or node.prose else "")
-        return clip("\n\n".join(filter(None, important + overview)), INSTRUCTIONS_BYTES)
+        return clip(paragraphs(*important, *overview), INSTRUCTIONS_BYTES)
 
     def context(self, task: Node) -> str:
         key = task.parent, self._layout.parents.get(task)
@@ -51,7 +52,7 @@ class Prose:
             holders = [n for n in holders if n not in self._top and roles.get(n, "") in ("", "plan", "last")]
             path = " > ".join(one_line(node.title, 200) for node in reversed(holders))
             parts = [path and f"Section: {path}", *map(self._nearby, holders)]
-            self._contexts[key] = clip("\n\n".join(filter(None, parts)), CONTEXT_BYTES)
+            self._contexts[key] = clip(paragraphs(*parts), CONTEXT_BYTES)
         return self._contexts[key]
 
     def checks(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-from nightloop.errors import Problem
+from nightloop.errors import Problem, first_that_works
 from nightloop.sandboxes.backend import Backend
 from nightloop.settings import Settings
 
@@ -10,13 +10,9 @@ def choose_backend(settings: Settings) -> Backend:
         raise Problem("bubblewrap uses this machine's programs, not an image.", "Leave out --image, or --sandbox.")
     if settings.sandbox != "auto":
         return _backend(settings.sandbox, settings)
-    reasons = []
-    for name in ("docker", "podman") if settings.image else ("bwrap", "docker", "podman"):
-        try:
-            return _backend(name, settings)
-        except Problem as problem:
-            reasons.append(f"- {' '.join(str(problem).splitlines())}")
-    raise Problem("No sandbox is available, and nightloop never runs an agent without one unasked.", "\n".join(reasons))
+    names = ("docker", "podman") if settings.image else ("bwrap", "docker", "podman")
+    none_works = "No sandbox is available, and nightloop never runs an agent without one unasked."
+    return first_that_works(names, lambda name: _backend(name, settings), none_works)
 
 
 def _backend(name: str, settings: Settings) -> Backend:

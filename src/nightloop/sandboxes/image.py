@@ -7,7 +7,7 @@ import tempfile
 from importlib import resources
 from pathlib import Path
 
-from nightloop.errors import Problem
+from nightloop.errors import Problem, first_that_works
 from nightloop.network.dial import ca_files
 from nightloop.network.registries import Registries
 from nightloop.sandboxes.container_engine import ContainerEngine, find_engine
@@ -38,13 +38,7 @@ def _builder(sandbox: str) -> ContainerEngine:
         return find_engine(sandbox)
     if sandbox != "auto":
         raise Problem(f"{sandbox} does not build images.", "Pass --sandbox docker or --sandbox podman.")
-    reasons = []
-    for name in ("docker", "podman"):
-        try:
-            return find_engine(name)
-        except Problem as problem:
-            reasons.append(f"- {' '.join(str(problem).splitlines())}")
-    raise Problem("Building an image needs Docker or Podman.", "\n".join(reasons))
+    return first_that_works(("docker", "podman"), find_engine, "Building an image needs Docker or Podman.")
 
 
 def _build(engine: ContainerEngine, base: str | None, tag: str) -> None:

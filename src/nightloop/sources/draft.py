@@ -7,7 +7,7 @@ from msgspec import Struct
 from nightloop.journal.state import State
 from nightloop.sources.source import Source
 from nightloop.task import Task
-from nightloop.text import one_line, printable
+from nightloop.text import backticks_around, one_line, printable
 
 _SYNTAX = re.compile(r"^(?=[^\w`'\"/.]|\d+[.)] |```|(?i:checks?|after|id|model|timeout|question|answer) *:)")
 
@@ -52,7 +52,7 @@ def plan_text(goal: str, source: str | None, tasks: list[Drafted]) -> str:
         ]
         lines += [f"  - id: {name}", *([f"  - after: {', '.join(after)}"] if after else [])]
         if (check := task.check.strip()) and "\n" not in check:  # a plan has one line for it
-            fence = "`" * (1 + max(map(len, re.findall("`+", check)), default=0))
+            fence = backticks_around(check)
             lines.append(
                 f"  - check: {fence} {printable(check)} {fence}" if "`" in check else f"  - check: `{printable(check)}`"
             )

@@ -11,7 +11,7 @@ from nightloop.plans.file import Entry, PlanFile
 from nightloop.sources.ordering import Ordering
 from nightloop.sources.source import Source, recent_notes
 from nightloop.task import Status, Task
-from nightloop.text import nearest
+from nightloop.text import nearest, paragraphs
 from nightloop.units import count
 
 
@@ -72,7 +72,7 @@ class PlanSource(Source):
         return [*self._plan.warnings, *unreadable]
 
     def briefing(self, task: Task, state: State) -> str:
-        return "\n\n".join(filter(None, (task.context, recent_notes(state))))
+        return paragraphs(task.context, recent_notes(state))
 
     def record(self, task: str, status: Status, question: str = "") -> None:
         if status != "open" or not (entry := self._entry(task)) or entry.status != "done":  # the user's own tick stays

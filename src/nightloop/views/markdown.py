@@ -3,7 +3,7 @@
 import re
 
 from nightloop.journal.state import State, TaskState
-from nightloop.text import gist, one_line, printable
+from nightloop.text import backticks_around, gist, one_line, printable
 from nightloop.views.lines import money
 from nightloop.views.summary import metric_change, needs, totals
 
@@ -45,5 +45,5 @@ def _text(text: str, limit: int = 500) -> str:
 
 
 def _block(text: str) -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = backticks_around(text, least=3)
     return f"{fence}\n{printable(text)}\n{fence}"

@@ -36,7 +36,7 @@ class GitHistory:
         if self._other_branch:
             commit, branch = self._git.resolve(f"refs/heads/{self._other_branch}") or head, self._other_branch
         if state.based:
-            waiting = state.tip.commit != state.followed.commit and not self._is_ancestor(state.tip.commit, commit)
+            waiting = state.tip.commit != state.followed.commit and not self._git.is_ancestor(state.tip.commit, commit)
             unmoved = commit == state.tip.commit == state.followed.commit or branch != state.based.branch
             if waiting and starting:
                 self._resume_waiting(state)
@@ -114,11 +114,8 @@ class GitHistory:
     def _tree(self, commit: str) -> str:
         return self._git("rev-parse", f"{commit}^{{tree}}")
 
-    def _is_ancestor(self, old: str | None, new: str | None) -> bool:
-        return not old or bool(new and self._git.maybe("merge-base", "--is-ancestor", old, new) is not None)
-
     def _advance(self, branch: str, commit: str) -> bool:
-        behind = self._is_ancestor(self._git.resolve(f"refs/heads/{branch}"), commit)
+        behind = self._git.is_ancestor(self._git.resolve(f"refs/heads/{branch}"), commit)
         return behind and self._git.maybe("branch", "--force", "--no-track", branch, commit) is not None
 
     def _commit(self, work: Work, message: str) -> tuple[str | None, list[str]]:

@@ -9,8 +9,9 @@ from typing import Any
 from nightloop.agents.agent import Call
 from nightloop.agents.codex.credentials import GATEWAY
 from nightloop.agents.codex.stream import SPOKEN, CodexDecoder
-from nightloop.agents.headless import NO_ANSWER_TOOL, Headless, Scratch, message, own_programs_first
+from nightloop.agents.headless import NO_ANSWER_TOOL, Headless, Scratch, own_programs_first
 from nightloop.sandboxes.sandbox import Command
+from nightloop.text import paragraphs
 
 _UNATTENDED = {
     "approval_policy": "never",
@@ -36,7 +37,7 @@ class Codex(Headless):
         scratch, own_env, schema = Scratch(env), {}, call.schema
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--output-schema", f"{scratch.path}/schema.json"]
         config: dict[str, Any] = _UNATTENDED | (self._through(env[GATEWAY]) if self.confined else {})
-        instructions = message(call.instructions, f"{NO_ANSWER_TOOL} make that JSON your final message.")
+        instructions = paragraphs(call.instructions, f"{NO_ANSWER_TOOL} make that JSON your final message.")
         if call.role == "work":
             config["sandbox_mode"] = "danger-full-access" if self.skip_permissions else "workspace-write"
             # The schema leaves the final message no room for prose.
@@ -44,7 +45,7 @@ class Codex(Headless):
         else:
             # Started outside the project, it finds none of its AGENTS.md, skills or settings.
             argv += ["--cd", scratch.path, "--ephemeral", "--ignore-rules"]
-            instructions = message(instructions, f"The project's files are in {scratch.path}/project/.")
+            instructions = paragraphs(instructions, f"The project's files are in {scratch.path}/project/.")
             config |= _READ_ONLY | {f"mcp_servers.{name}.enabled": False for name in self.mcp_servers}
             if self.confined:  # the worker can write to the usual home
                 own_env = {"HOME": scratch.path, "CODEX_HOME": scratch.path, **own_programs_first(env, self.project)}
@@ -52,7 +53,7 @@ class Codex(Headless):
         argv += [f"--config={key}={json.dumps(value, ensure_ascii=False)}" for key, value in config.items()]
         argv += ["resume", call.session, "-"] if call.resume else ["-"]
         files = {"schema.json": json.dumps(_strict(schema))}
-        return scratch.command(argv, own_env, message(call.prompt, call.briefing), files)
+        return scratch.command(argv, own_env, paragraphs(call.prompt, call.briefing), files)
 
     def decoder(self, call: Call) -> CodexDecoder:
         return CodexDecoder(call, self.credential_remedy)

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from nightloop.agents.agent import Activity, Call, Reply
-from nightloop.agents.headless import NO_ANSWER_TOOL, Headless, message
+from nightloop.agents.headless import NO_ANSWER_TOOL, Headless
 from nightloop.agents.limits import reset_time
 from nightloop.outcomes import Fatal, Limited, Rejected
 from nightloop.sandboxes.sandbox import Command, Result
-from nightloop.text import one_line, shorten
+from nightloop.text import one_line, paragraphs, shorten
 
 _CANNOT_START = (126, 127)
 _MOST_LINES_LOGGED = 5000
@@ -23,7 +23,9 @@ class Program(Headless):
     def command(self, call: Call, env: Mapping[str, str]) -> Command:
         if call.role != "work":
             return Command(["true"])  # it cannot be kept from changing files; the decoder says so
-        stdin = message(call.prompt, call.briefing, call.instructions, f"{NO_ANSWER_TOOL} end with a one-line summary.")
+        stdin = paragraphs(
+            call.prompt, call.briefing, call.instructions, f"{NO_ANSWER_TOOL} end with a one-line summary."
+        )
         own_env = {"NIGHTLOOP_MODEL": call.model} if call.model else {}
         return Command(["bash", "-c", self.command_line], own_env, stdin=stdin.encode(), leave_nothing=True)
 

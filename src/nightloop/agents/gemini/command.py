@@ -8,8 +8,9 @@ from typing import Any
 
 from nightloop.agents.agent import Call
 from nightloop.agents.gemini.stream import GeminiDecoder, answer_tag
-from nightloop.agents.headless import NO_ANSWER_TOOL, Headless, Scratch, message, own_programs_first
+from nightloop.agents.headless import NO_ANSWER_TOOL, Headless, Scratch, own_programs_first
 from nightloop.sandboxes.sandbox import Command
+from nightloop.text import paragraphs
 
 _READ_ONLY = {
     "tools": {"core": ["read_file", "list_directory", "glob", "grep_search"]},
@@ -33,17 +34,17 @@ class Gemini(Headless):
         argv = ["gemini", "--output-format", "stream-json", "--resume" if call.resume else "--session-id", call.session]
         argv += [f"--model={call.model}"] if call.model else []
         # Gemini takes any @word for a file: it rewrites the word, and pastes in whichever file is most like it.
-        text = message(call.prompt, call.briefing).replace("@", "\\@")
-        ending = message(_ESCAPE_NOTE if "@" in text else "", _how_to_answer(call))
+        text = paragraphs(call.prompt, call.briefing).replace("@", "\\@")
+        ending = paragraphs(_ESCAPE_NOTE if "@" in text else "", _how_to_answer(call))
         if call.role == "work":
             argv += ["--approval-mode", "yolo" if self.skip_permissions else "auto_edit"]
-            stdin = message(text, "" if call.resume else call.instructions.replace("@", "\\@"), ending)
+            stdin = paragraphs(text, "" if call.resume else call.instructions.replace("@", "\\@"), ending)
             return Command(argv, {"GEMINI_CLI_TRUST_WORKSPACE": "true"}, stdin=stdin.encode(), leave_nothing=True)
         # In an untrusted folder it reads no GEMINI.md, settings or hooks. With the trust check on, it would not start.
         security = self.settings["security"] | {"folderTrust": {"enabled": False}}
         scratch = Scratch(env)
         files: dict[str, str | Path] = {
-            "system.md": message(call.instructions, ending),
+            "system.md": paragraphs(call.instructions, ending),
             ".gemini/settings.json": json.dumps(self.settings | _READ_ONLY | {"security": security}),
             **{f".gemini/{file.name}": file for file in self.login_files},
         }
