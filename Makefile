@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 demo: setup
 	$(BIN)/nightloop demo
 
-test: setup agents engines lint
+test: setup agents runners engines lint
 	@scripts/need.sh tmux:tmux curl:curl openssl:openssl npm:npm chromium:chromium
 	$(WITH_DOCKER) $(BIN)/pytest -q -n 3 --dist worksteal
 
@@ -44,4 +44,4 @@ setup: .venv/installed .tools/bin/claude
 	mkdir -p .tools/bin
 	ln -sf ../sdk/claude_agent_sdk/_bundled/claude $@
 
-include agents.mk engines.mk
+include agents.mk engines.mk runners.mk

@@ -106,7 +106,7 @@ class Guest:
     async def claim(self, channel: Channel, store: str) -> dict[str, Any]:
         """Waits for the guest of a crashed run to leave this disk."""
         fcntl.flock(os.open(store, os.O_RDONLY), fcntl.LOCK_EX)
-        return {"env": dict(os.environ)}
+        return {"env": dict(os.environ), "python": sys.executable}
 
     async def end(self, channel: Channel) -> None:
         await end_processes()

@@ -64,6 +64,7 @@ class Sandbox:
     def __init__(self, launch: Launch) -> None:
         self.project, self.store = launch.project, launch.store
         self.env: dict[str, str] = {}  # what every command starts with
+        self.python = ""  # the one that runs the guest
         self._launch = launch
         self._services: list[Service] = []
         self._connections: set[Channel] = set()
@@ -89,7 +90,9 @@ class Sandbox:
                 raise Problem(f"The sandbox did not start: {await self._complaints}", "Run `nightloop doctor`.")
             self._link = Link(guest.stdin.transport, first_number=1)
             self._serving = asyncio.create_task(self._link.serve(guest.stdout, self._accept))
-            self.env = (await self._ask(do="claim", store=self.store))["env"] | self._launch.inside_env
+            claimed = await self._ask(do="claim", store=self.store)
+            self.env = claimed["env"] | self._launch.inside_env
+            self.python = claimed["python"]
         except BaseException:
             await self.__aexit__()
             raise

@@ -15,7 +15,10 @@ from nightloop.streams import chunks
 Files = Mapping[str, Path | bytes]  # by name inside: a file to read, following links, or its content
 
 
-async def put_files(sandbox: Sandbox, folder: str, files: Files) -> None:
+async def put_files(sandbox: Sandbox, folder: str, files: Files, replace: bool = False) -> None:
+    """With `replace`, nothing else is left in the folder."""
+    if replace:
+        await sandbox.run(Command(["/bin/rm", "-rf", folder], cwd="/"))
     if files:
         await _unpack(sandbox, folder, _archive_of(files))
 

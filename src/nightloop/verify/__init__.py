@@ -1,0 +1,1 @@
+"""The gates that finished work must pass, one in each file."""

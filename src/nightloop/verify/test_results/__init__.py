@@ -1,0 +1,1 @@
+"""Results test by test from any check, with a reader for each test runner."""

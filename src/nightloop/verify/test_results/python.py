@@ -1,0 +1,5 @@
+from nightloop.verify.test_results.reader import Reader
+
+
+class Python(Reader):
+    pass

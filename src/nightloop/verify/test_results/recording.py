@@ -1,0 +1,140 @@
+"""Records one run of a check, whose command stays as the user wrote it.
+
+The `guest` folder goes into the sandbox. Its hooks reach the test runners through the environment, and each
+script in `guest/bin` stands on the PATH in front of the program of its name. They are told:
+
+    NIGHTLOOP_TESTS_OUTPUT      a folder, in which each process writes records to a file of its own
+    NIGHTLOOP_TESTS_ROOT        the top of the project
+    NIGHTLOOP_TESTS_PYTHON      a Python, 3.8 or later
+    NIGHTLOOP_TESTS_KEEP_GOING  if not empty, run every test, and exit 0 if the records name a failure, so that a
+                                test that is known to fail does not cut the rest of the command off
+
+A runner takes NIGHTLOOP_TESTS_OUTPUT away from its tests, or their own trial runs would be recorded too.
+"""
+
+import functools
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from nightloop.files import walk
+from nightloop.sandboxes.sandbox import Command, Sandbox
+from nightloop.sandboxes.transfer import Files, put_files
+from nightloop.streams import lines
+from nightloop.text import printable, shorten
+from nightloop.verify.test_results.ctest import Ctest
+from nightloop.verify.test_results.junit import JUnit
+from nightloop.verify.test_results.node import Node
+from nightloop.verify.test_results.python import Python
+from nightloop.verify.test_results.results import Outcome, Result, Results
+
+READERS = (Python, Node, Ctest, JUnit)
+MOST_TESTS = 1_000_000
+MOST_DETAILS = 200
+LONGEST_DETAIL = 6000
+LONGEST_ID = 1000
+
+# A script for a program that is not installed would make `command -v` say that it is.
+_PREPARE = """
+mkdir -p "$1" && cd "$1" && rm -rf output bin && mkdir output bin && : >started
+for script in guest/bin/*; do
+    chmod +x "$script"
+    if command -v "${script##*/}" >/dev/null; then ln -s "../$script" bin/; fi
+done
+"""
+_PRINT_RECORDS = 'for file in "$1"/*; do [ -f "$file" ] && cat "$file" && printf "\\n\\n"; done; true'
+
+
+class _Record(msgspec.Struct):
+    """One line of JSON. With no id, it says only that the runner has started.
+
+    In one file the last record of a test counts, so a test that is left "started" has brought its runner down.
+    """
+
+    runner: str
+    id: str = ""
+    outcome: Outcome | Literal["started"] = "started"
+    name: str = ""
+    file: str = ""
+    detail: str = ""
+
+
+class Recording:
+    def __init__(self, sandbox: Sandbox, command: str) -> None:
+        self._sandbox = sandbox
+        self._folder = f"{sandbox.store}/test-results"
+        self._readers = [reader(sandbox, command, f"{self._folder}/guest") for reader in READERS]
+        self._details_kept = 0
+
+    async def start(self, keep_going: bool) -> dict[str, str]:
+        """Returns the variables for the check. The hooks are written anew, since the agent can reach them."""
+        sandbox = self._sandbox
+        await put_files(sandbox, f"{self._folder}/guest", _guest_files(), replace=True)
+        await sandbox.run(Command(["/bin/sh", "-c", _PREPARE, "sh", self._folder], cwd="/"))
+        variables = {
+            "PATH": f"{self._folder}/bin:{sandbox.env['PATH']}",
+            "NIGHTLOOP_TESTS_OUTPUT": f"{self._folder}/output",
+            "NIGHTLOOP_TESTS_ROOT": sandbox.project,
+            "NIGHTLOOP_TESTS_PYTHON": sandbox.python,
+            "NIGHTLOOP_TESTS_KEEP_GOING": "1" if keep_going else "",
+        }
+        for reader in self._readers:
+            variables |= reader.variables(sandbox.env | variables)
+        return variables
+
+    def feed(self, output: bytes) -> None:
+        for reader in self._readers:
+            reader.feed(output)
+
+    async def finish(self) -> Results:
+        results = Results()
+        await self._read_records(results)
+        for reader in self._readers:
+            await reader.finish(results)
+        return results
+
+    async def _read_records(self, results: Results) -> None:
+        command = Command(["/bin/sh", "-c", _PRINT_RECORDS, "sh", f"{self._folder}/output"], cwd="/")
+        in_this_file: dict[str, Result] = {}
+        async with self._sandbox.start(command) as process:
+            async for line in lines(process.output()):
+                if line == b"\n":
+                    for result in in_this_file.values():
+                        results.add(result)
+                    in_this_file.clear()
+                elif record := _decode(line):
+                    results.runners.add(record.runner)
+                    if record.id and len(results.tests) + len(in_this_file) < MOST_TESTS:
+                        in_this_file[record.id] = self._result(record)
+            await process.result()
+
+    def _result(self, record: _Record) -> Result:
+        self._details_kept += bool(record.detail)
+        detail = shorten(record.detail, LONGEST_DETAIL) if self._details_kept <= MOST_DETAILS else ""
+        outcome = record.outcome
+        if outcome == "started":
+            outcome = "failed"
+            detail = "The test runner ended in the middle of this test."
+        return Result(
+            id=shorten(record.id, LONGEST_ID),
+            outcome=outcome,
+            name=record.name[:LONGEST_ID],
+            file=record.file[:LONGEST_ID],
+            detail=printable(detail),
+        )
+
+
+def _decode(line: bytes) -> _Record | None:
+    """None for a line that a crash has torn."""
+    try:
+        return msgspec.json.decode(line, type=_Record)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+@functools.cache
+def _guest_files() -> Files:
+    top = Path(__file__).with_name("guest")
+    return {os.path.relpath(file, top): file.read_bytes() for file in walk(top, frozenset({"__pycache__"}))}
