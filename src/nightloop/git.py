@@ -97,6 +97,9 @@ class Git:
         records = "".join(f"{entry.mode} {entry.oid}\t{path}\0" for path, entry in removals_first)
         self("update-index", "-z", "--index-info", stdin=records)
 
+    def write_blob(self, content: bytes) -> str:
+        return self.raw("hash-object", "-w", "--stdin", stdin=content).decode().strip()
+
     def tree_with(self, base: str | None, entries: Mapping[str, Entry]) -> str:
         with self.scratch_index() as git:
             if base:

@@ -28,6 +28,8 @@ from nightloop.sandboxes.choose import choose_backend
 from nightloop.secrecy import Secrets
 from nightloop.settings import Settings
 from nightloop.sources.source import Source
+from nightloop.verify.choose import choose_gates
+from nightloop.verify.evidence import load_baseline
 from nightloop.views import notify
 from nightloop.workspaces.history import GitHistory
 from nightloop.workspaces.in_place import InPlace
@@ -77,7 +79,19 @@ def carry_out(
     outfitter = Outfitter(
         backend, settings, crew.everyone, secrets, lambda host: journal.write(ev.Notice("refused", host))
     )
-    run = Run(project, settings, journal, source, history, crew)
+    checks = tuple(dict.fromkeys((*settings.check, *source.checks)))
+    run = Run(
+        project=project,
+        settings=settings,
+        journal=journal,
+        source=source,
+        history=history,
+        crew=crew,
+        checks=checks,
+        gates=choose_gates(settings, checks, crew),
+        confined=backend.confined,
+        baseline=load_baseline(folder),
+    )
     with contextlib.ExitStack() as stack:
         journal.views += [stack.enter_context(display) for display in displays]
         journal.views.append(notify.notifier(settings))

@@ -90,7 +90,9 @@ class Settings:
     check: tuple[str, ...] = _setting((), "CMD", "A command that must pass before work lands.", _command)
     no_check: bool = _setting(False, "", "Do not look for the project's test command.")
     setup: tuple[str, ...] = _setting((), "CMD", "A command that runs whenever a sandbox starts.", _command)
-    review: str = _setting("auto", "auto|always|never", "When a reviewer judges the work.")
+    review: str = _setting(
+        "always", "always|auto|never", "When a reviewer judges the work; auto skips proved work with nothing doubtful."
+    )
     retries: int = _setting(2, "N", "Further attempts before a task is parked.", click.IntRange(0))
     patience: int = _setting(3, "N", "Stop after this many failures in a row.", click.IntRange(1))
     timeout: float = _setting("60m", "DURATION", "The longest one attempt may take.", _span)

@@ -33,13 +33,15 @@ class Excerpt:
     def __init__(self, limit: int, head: int | None = None) -> None:
         self._head_limit = head or limit // 2
         self._tail_limit = limit - self._head_limit
-        self._head = self._tail = b""
+        self._head = bytearray()
+        self._tail = bytearray()
         self._size = 0
 
     def add(self, chunk: bytes) -> None:
         room = self._head_limit - len(self._head)
         self._head += chunk[:room]
-        self._tail = (self._tail + chunk[room:])[-self._tail_limit :]
+        self._tail += chunk[room:][-self._tail_limit :]
+        del self._tail[: -self._tail_limit]
         self._size += len(chunk)
 
     def __str__(self) -> str:

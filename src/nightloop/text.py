@@ -48,6 +48,10 @@ def paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item.strip()}" for item in items if item)
+
+
 def backticks_around(text: str, least: int = 1) -> str:
     """A Markdown delimiter that nothing in the text can close."""
     return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))

@@ -46,6 +46,7 @@ class Reply(Struct):
     total_tokens: int = 0  # instead, from an agent that counts the whole conversation
     session: str = ""  # from an agent that names its conversations itself
     denied: list[str] = []
+    refusals: list[str] = []  # of the Stop hooks, to the agent's last words
 
 
 class Decoder(Protocol):
@@ -85,6 +86,7 @@ class Installation(Struct, frozen=True):
     heartbeats: bool = False  # it shows signs of life during a long tool call
     plain: bool = False  # it keeps no conversation, and its "done" is only an exit code
     companions: tuple[str, ...] = ()  # other agents that it uses as tools
+    stop_hooks: tuple[str, ...] = ()  # their commands, as the user has them
 
 
 def describe_exit(code: int) -> str:

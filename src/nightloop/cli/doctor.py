@@ -12,7 +12,6 @@ from nightloop.cli.aside import PRESET, run_aside
 from nightloop.cli.options import given
 from nightloop.config import load_settings
 from nightloop.detect import check_to_use
-from nightloop.engine.checks import run_command
 from nightloop.engine.context import Run
 from nightloop.engine.policy import Stop
 from nightloop.engine.worker import Worker
@@ -30,6 +29,7 @@ from nightloop.secrecy import Secrets
 from nightloop.settings import Settings
 from nightloop.text import gist, one_line
 from nightloop.units import duration
+from nightloop.verify.evidence import CheckRun
 from nightloop.views.lines import Line, indented, print_lines
 from nightloop.views.notices import describe
 
@@ -116,7 +116,7 @@ def _rehearse(project: Project, settings: Settings, warnings: list[str], finding
             for url in filter(None, (each.access.tunnel, *(route.upstream for route in each.access.routes))):
                 await _reach(Destination.of(url), findings)
         for command in run.checks:
-            _judge(await run_command(run, worker(0).sandbox, "", command, "check"), findings)
+            _judge(await worker(0).checker().run(command), findings)
         if not run.checks:
             findings.note("check", "None is set, so a reviewer will judge each task.\nName one with --check CMD.")
         return Stop(0, "")
@@ -139,7 +139,7 @@ async def _reach(destination: Destination, findings: Findings) -> None:
         findings.bad("network", f"Cannot reach {destination.authority}: {error or 'timed out'}\n{remedy}")
 
 
-def _judge(ended: ev.CheckEnded, findings: Findings) -> None:
+def _judge(ended: CheckRun, findings: Findings) -> None:
     if ended.code == 0:
         findings.good("check", f"`{ended.command}` passes in the sandbox ({duration(ended.seconds)})")
         return

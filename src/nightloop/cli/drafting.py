@@ -4,21 +4,24 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nightloop.cli.aside import run_aside
+from nightloop.detect import check_to_use
 from nightloop.engine.consult import consult, list_schema
 from nightloop.engine.context import Run
 from nightloop.engine.policy import Stop
 from nightloop.engine.worker import Worker
+from nightloop.git import Git
 from nightloop.journal import events as ev
 from nightloop.journal.state import State
 from nightloop.project import Project
 from nightloop.prompts import prompt
 from nightloop.settings import Settings
 from nightloop.sources.draft import Drafted, plan_text
-from nightloop.text import one_line
+from nightloop.text import one_line, paragraphs
 from nightloop.units import count
 from nightloop.views.lines import Line, money, print_lines
 from nightloop.views.log import Detail, log_lines
 
+MOST_FILES = 300
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
 _SCHEMA = list_schema({"id": _TEXT, "title": _TEXT, "details": _TEXTS, "check": _TEXT, "after": _TEXTS})
@@ -29,7 +32,14 @@ def draft(
 ) -> tuple[int, str]:
     """The exit code, and the plan's text if there is one."""
     tasks: list[Drafted] = []
-    question = f"Draft a plan for this goal: {goal}" + (f"\n\n<document>\n{content}\n</document>" if content else "")
+    check = check_to_use(project, settings, ())
+    checks = ", ".join(f"`{command}`" for command in ([check] if check else settings.check))
+    question = paragraphs(
+        f"Draft a plan for this goal: {goal}",
+        f"<document>\n{content}\n</document>" if content else "",
+        f"The project's checks: {checks}" if checks else "The project has no checks yet.",
+        _file_list(project),
+    )
 
     async def job(run: Run, worker: Callable[[int], Worker]) -> Stop:
         try:
@@ -45,3 +55,13 @@ def draft(
 
     code = run_aside(project, settings, f"drafting a plan for {one_line(goal, 60)}", job, show, warnings)
     return code, plan_text(goal, str(document) if document else None, tasks) if tasks else ""
+
+
+def _file_list(project: Project) -> str:
+    """Those nearest the top, which say most about a project."""
+    if not project.has_git:
+        return ""
+    paths = sorted(Git(project.folder).paths("ls-files"), key=lambda path: path.count("/"))
+    more = f"\n(and {len(paths) - MOST_FILES} more)" if len(paths) > MOST_FILES else ""
+    listed = "\n".join(one_line(path) for path in sorted(paths[:MOST_FILES]))
+    return f"<files>\n{listed}{more}\n</files>"

@@ -31,7 +31,7 @@ def run_loop(prompt: str | None, prompt_file: Path | None, rounds: int, flags: d
         return LoopSource(key, text, rounds, settings, prompt_file)
 
     preset = {"jobs": 1, "in_place": False, "discard_empty": True, "strict_commands": True}
-    return start(project, Mode(key, source, preset=preset), flags)
+    return start(project, Mode(key, source, preset=preset, finds_check=True), flags)
 
 
 def run_sequence(prompts: Sequence[str], times: int, flags: dict[str, Any], **differences: Any) -> int:
@@ -47,7 +47,7 @@ def run_sequence(prompts: Sequence[str], times: int, flags: dict[str, Any], **di
     mode = Mode(
         key,
         lambda settings, state, folder: SequenceSource(key, prompts, times, folder),
-        preset=preset | {"review": "always", "accept_empty": True} | differences.pop("preset", {}),
+        preset=preset | {"accept_empty": True} | differences.pop("preset", {}),
         detail=Detail(whole=("say",)),
     )
     return start(find_project(Path.cwd()), dataclasses.replace(mode, **differences), flags)

@@ -80,12 +80,12 @@ def bash(command: str) -> Reply:
     return use("Bash", command=command)
 
 
-def done(summary: str = "Done.", **more: str) -> Reply:
+def done(summary: str = "Done.", **more: object) -> Reply:
     return use("StructuredOutput", **{"status": "done", "summary": summary, **more})
 
 
-def verdict(passed: bool, reason: str) -> Reply:
-    return use("StructuredOutput", verdict="pass" if passed else "fail", reason=reason)
+def verdict(passed: bool, reason: str, **more: object) -> Reply:
+    return use("StructuredOutput", verdict="pass" if passed else "fail", reason=reason, **more)
 
 
 def fail(status: int, kind: str, message: str) -> Reply:

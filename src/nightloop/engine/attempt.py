@@ -2,33 +2,24 @@
 
 import asyncio
 import functools
-import uuid
 
 import msgspec
 
-from nightloop.agents.agent import Call
+from nightloop.agents.agent import Call, Reply
+from nightloop.engine import briefing
 from nightloop.engine.baseline import catch_up
 from nightloop.engine.calls import call_agent
 from nightloop.engine.context import Run
 from nightloop.engine.merging import verify_and_land
-from nightloop.engine.steering import guidance
 from nightloop.engine.worker import Worker
 from nightloop.journal import events as ev
 from nightloop.journal.events import Answer
 from nightloop.journal.state import TaskState
-from nightloop.outcomes import Blocked, Discarded, Outcome, Rejected, Setback
-from nightloop.prompts import prompt
+from nightloop.outcomes import Blocked, Outcome, Rejected, Setback
 from nightloop.task import Task
-from nightloop.text import one_line, paragraphs, shorten, some
-from nightloop.workspaces.change import Change
+from nightloop.text import one_line, paragraphs, shorten
+from nightloop.verify.gate import Attempt
 from nightloop.workspaces.script import FilesUnusable
-
-_TEXT = {"type": "string"}
-_SCHEMA = {
-    "type": "object",
-    "properties": {"status": {"enum": ["done", "blocked"]}, "summary": _TEXT, "notes": _TEXT, "question": _TEXT},
-    "required": ["status", "summary"],
-}
 
 
 async def attempt(run: Run, worker: Worker, task: Task) -> Outcome:
@@ -40,10 +31,20 @@ async def attempt(run: Run, worker: Worker, task: Task) -> Outcome:
     assert progress.answer and progress.work
     if progress.answer.status == "blocked":
         return Blocked(progress.answer.question or progress.answer.summary or "The agent gave no reason.")
-    change = await worker.workspace.inspect(progress.work)
-    for path in sorted(change.leaking):
-        run.journal.write(ev.Notice("secret", path, task.id))
-    return _objection(run, change) or await verify_and_land(run, worker, task, progress.work, change)
+
+    async def ask_reviewer(call: Call) -> Reply:
+        return await call_agent(run, worker.sandbox, task.id, run.crew.reviewer, lambda _: call)
+
+    finished = Attempt(
+        task=task,
+        answer=progress.answer,
+        progress=progress,
+        briefing=functools.partial(briefing.for_reviewer, run, task),
+        checker=worker.checker(task.id),
+        ask_reviewer=ask_reviewer,
+        has_installed=worker.workspace.has_installed(task.id),
+    )
+    return await verify_and_land(run, worker, finished, progress.work)
 
 
 async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskState) -> Setback | None:
@@ -55,24 +56,34 @@ async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskSt
     assert progress.work
     if not progress.unsaved:
         await worker.workspace.show(progress.work)
-    reply = await call_agent(run, worker.sandbox, task.id, run.crew.main, functools.partial(_call, run, task, progress))
+    compose = functools.partial(briefing.work_call, run, task, progress)
+    reply = await call_agent(run, worker.sandbox, task.id, run.crew.main, compose)
     setback, answer = reply.setback, None
     if not setback:
         try:
-            given = msgspec.convert(reply.output, Answer)
-            answer = Answer(
-                given.status, *(shorten(text, 4000) for text in (given.summary, given.notes, given.question))
-            )
+            answer = _bounded(msgspec.convert(reply.output, Answer))
         except msgspec.ValidationError as error:
             setback = Rejected(f"the agent's answer was not valid: {error}")
     try:
-        await save(run, worker, progress, answer)
+        await save(run, worker, progress, answer, paragraphs(*reply.refusals))
     except FilesUnusable as error:
         return setback or Rejected("git cannot take the files", f"Git cannot record your files:\n{error}")
     return setback
 
 
-async def save(run: Run, worker: Worker, progress: TaskState, answer: Answer | None = None) -> None:
+def _bounded(answer: Answer) -> Answer:
+    return Answer(
+        status=answer.status,
+        subject=one_line(answer.subject),
+        summary=shorten(answer.summary, 4000),
+        unfinished=tuple(one_line(part, 300) for part in answer.unfinished[:20] if part.strip()),
+        for_user=shorten(answer.for_user, 2000),
+        notes=shorten(answer.notes, 4000),
+        question=shorten(answer.question, 4000),
+    )
+
+
+async def save(run: Run, worker: Worker, progress: TaskState, answer: Answer | None = None, refusal: str = "") -> None:
     assert progress.work
     try:
         async with asyncio.timeout(max(run.settings.check_timeout, 20)):  # a named pipe can stall git for ever
@@ -82,59 +93,7 @@ async def save(run: Run, worker: Worker, progress: TaskState, answer: Answer | N
     for notice in collected.notices:
         run.journal.write(msgspec.structs.replace(notice, task=progress.id))
     if not (collected.complaint and answer):
-        run.journal.write(ev.Saved(progress.id, collected.work, answer))
+        run.journal.write(ev.Saved(progress.id, collected.work, answer, refusal))
         return
     run.journal.write(ev.Saved(progress.id, collected.work))
     raise FilesUnusable(collected.complaint)
-
-
-def _call(run: Run, task: Task, progress: TaskState, agent: str) -> Call:
-    title, session = one_line(task.title), progress.session if progress.session_agent == agent else None
-    if run.crew.main.plain and agent == run.crew.main.name:
-        session = None
-    if session:
-        text, briefing = (
-            prompt("retry" if progress.feedback else "continue", title=title, feedback=progress.feedback),
-            "",
-        )
-    else:
-        assert progress.work
-        begun = progress.feedback or progress.work.tree != progress.work.base.view
-        parts = (
-            run.source.briefing(task, run.state),
-            _listed("This task's own checks, which must pass", task.checks),
-            _listed("Already failing before this task", tuple(c for c in run.checks if run.is_failing(c))),
-            prompt("earlier", feedback=progress.feedback) if begun else "",
-        )
-        text, briefing = task.text, paragraphs(*parts)
-    return Call(
-        role="work",
-        prompt=text,
-        briefing=f"{briefing}\n\n{guidance(run)}".strip(),
-        instructions=prompt(
-            "work",
-            landing=run.history.explanation,
-            checks=_listed("The project's checks", run.checks),
-            instructions=run.source.instructions,
-        ),
-        schema=_SCHEMA,
-        session=session or str(uuid.uuid4()),
-        resume=bool(session),
-        model=task.model or run.settings.model,
-        timeout=task.timeout or run.settings.timeout,
-    )
-
-
-def _listed(heading: str, commands: tuple[str, ...]) -> str:
-    return f"{heading}: {', '.join(f'`{command}`' for command in commands)}" if commands else ""
-
-
-def _objection(run: Run, change: Change) -> Setback | None:
-    if change.objections:
-        found = [f"{path} {why}" for path, why in change.objections.items()]
-        return Rejected(some(found, 2), "This cannot be committed:\n" + "\n".join(found[:20]))
-    if not change.paths and run.settings.discard_empty:
-        return Discarded("nothing changed")
-    if not change.paths and run.settings.review == "never" and not run.settings.accept_empty:
-        return Rejected("nothing changed", "You said it was done, but no file has changed.")
-    return None

@@ -1,9 +1,13 @@
+"""Keeps the baseline in step with the tip."""
+
+import asyncio
+
 from nightloop.engine import landing
 from nightloop.engine.context import Run
-from nightloop.engine.verify import Verifier
 from nightloop.engine.worker import Worker
-from nightloop.journal.events import Work
-from nightloop.workspaces.change import Change
+from nightloop.journal import events as ev
+from nightloop.verify import gate
+from nightloop.verify.evidence import save_baseline
 
 
 async def catch_up(run: Run, worker: Worker) -> None:
@@ -12,8 +16,13 @@ async def catch_up(run: Run, worker: Worker) -> None:
     The caller holds `run.moving_tip`.
     """
     await landing.take_base(run, starting=False)
-    if not run.state.baseline or run.state.baseline.measures != tuple(map(run.journal.secrets.mask, run.measures)):
-        await worker.open()
-        tip = run.state.tip
-        run.journal.write(await Verifier(run, worker, None, Change()).baseline(Work(tip, tip.view)))
-        run.queue.changed()
+    known, tip = run.baseline, run.state.tip
+    if known and known.tree == tip.view and known.commands == gate.commands_of(run.gates):
+        return
+    await worker.open()
+    baseline = await gate.measure(run.gates, worker.checker(), tip, known)
+    failing = tuple(command for command in baseline.checks if command not in baseline.passing)
+    run.journal.write(ev.Baseline(baseline.commands, failing, baseline.metric, baseline.goal_met))
+    await asyncio.to_thread(save_baseline, baseline, run.journal.folder)
+    run.baseline = baseline
+    run.queue.changed()

@@ -1,17 +1,19 @@
 """What the workers of one run share."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from nightloop.agents.choose import Crew
 from nightloop.engine.pacing import Pacer
 from nightloop.engine.queue import MergeQueue
-from nightloop.journal import events as ev
 from nightloop.journal.file import Journal
 from nightloop.journal.state import State
 from nightloop.project import Project
 from nightloop.settings import Settings
 from nightloop.sources.source import Source
+from nightloop.verify.evidence import CheckRun, Evidence
+from nightloop.verify.gate import Gate
 from nightloop.workspaces.workspace import History
 
 
@@ -23,9 +25,12 @@ class Run:
     source: Source
     history: History
     crew: Crew
+    checks: tuple[str, ...]  # the project's
+    gates: Sequence[Gate]
+    confined: bool
+    baseline: Evidence | None = None  # about the tip, unless that has moved since
     moving_tip: asyncio.Lock = field(default_factory=asyncio.Lock)
     publishing: "asyncio.Task[None] | None" = None
-    passes: dict[tuple[str, str], ev.CheckEnded] = field(default_factory=dict)  # the latest, by tree and command
 
     def __post_init__(self) -> None:
         self.pacer = Pacer(self.journal, self.settings)
@@ -35,16 +40,7 @@ class Run:
     def state(self) -> State:
         return self.journal.state
 
-    @property
-    def checks(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.settings.check, *self.source.checks)))
-
-    def is_failing(self, check: str) -> bool:
-        """At the tip, so that it does not gate yet."""
-        return self.journal.secrets.mask(check) in self.state.failing
-
-    @property
-    def measures(self) -> tuple[str, ...]:
-        """Every command that has a say in what is kept."""
-        others = (self.settings.maximize, self.settings.minimize, self.settings.until_check)
-        return (*self.checks, *filter(None, others))
+    def at_tip(self) -> list[CheckRun]:
+        """How the project's checks do there, as far as is known."""
+        known = self.baseline.checks if self.baseline else {}
+        return [known[command] for command in self.checks if command in known]

@@ -159,6 +159,6 @@ class Engine:
         if not landing.record_endings(run):
             raise Problem("Some statuses could not be written.", "Correct the plan, then run the same command again.")
         code, reason = run.source.ending(run.state)
-        if failing := [command for command in run.checks if run.is_failing(command)]:
-            return Stop(max(code, 1), f"{reason} But `{failing[0]}` failed before the run, and still does.")
+        if failing := [check.command for check in run.at_tip() if not check.passes]:
+            return Stop(max(code, 1), f"{reason} But `{failing[0]}` failed without the tasks' work, and still does.")
         return Stop(code, reason)

@@ -3,17 +3,19 @@
 import asyncio
 import re
 import textwrap
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from nightloop.engine.context import Run
-from nightloop.engine.verify import Evidence
 from nightloop.errors import Problem
 from nightloop.journal import events as ev
 from nightloop.journal.state import TaskState
-from nightloop.task import Status, Task
-from nightloop.text import one_line, paragraphs, some
-from nightloop.workspaces.change import Change
+from nightloop.task import Status
+from nightloop.text import one_line, paragraphs
+from nightloop.units import count
+from nightloop.verify.evidence import CheckRun, save_baseline
+from nightloop.verify.gate import Candidate
 from nightloop.workspaces.workspace import Commit
 
 _STATUS: dict[ev.Fate, Status] = {"done": "done", "failed": "failed", "blocked": "blocked", "discarded": "open"}
@@ -25,19 +27,18 @@ async def take_base(run: Run, starting: bool) -> None:
         run.journal.write(based)
 
 
-async def land(run: Run, task: Task, view: str, change: Change, evidence: Evidence) -> None:
-    answer = run.state.running[task.id].answer
-    assert answer
-    checked = f"Checked with: {'; '.join(evidence.passing)}" if evidence.passing else ""
+async def land(run: Run, candidate: Candidate) -> None:
+    task, answer, evidence = candidate.attempt.task, candidate.attempt.answer, candidate.evidence
     subject = one_line(run.source.subject(task, answer), 72)
-    message = _message(run, task.id, subject, answer.summary, checked)
-    commit = await asyncio.to_thread(run.history.commit, run.state.tip, view, message)
-    for notice in commit.notices:
+    unfinished = f"Left unfinished: {'; '.join(answer.unfinished)}" if answer.unfinished else ""
+    checked = "; ".join(_passed(evidence.checks[command]) for command in evidence.passing)
+    body = (answer.summary, unfinished, checked and f"Checked with: {checked}")
+    message = _message(run, task.id, subject, body, evidence.grade)
+    commit = await asyncio.to_thread(run.history.commit, run.state.tip, candidate.work.tree, message)
+    for notice in (*commit.notices, *evidence.notices):
         run.journal.write(replace(notice, task=task.id))
-    if weakened := change.touching_checks((*task.checks, *run.measures), run.project.subfolder):
-        run.journal.write(ev.Notice("tests", some(weakened, 10), task.id))
-    if on_host := change.running_on_host():
-        run.journal.write(ev.Notice("host", some(on_host, 10), task.id))
+    evidence.tree = (commit.position or run.state.tip).view
+    await asyncio.to_thread(save_baseline, evidence, run.journal.folder)
     run.journal.write(
         ev.TaskEnded(
             task=task.id,
@@ -46,13 +47,21 @@ async def land(run: Run, task: Task, view: str, change: Change, evidence: Eviden
             position=commit.position,
             commit=commit.id,
             subject=subject,
-            files=tuple(change.paths)[:100],
+            files=tuple(candidate.change.paths)[:100],
             passing=tuple(evidence.passing),
+            evidence=evidence.grade,
+            proof=evidence.proof,
             metric=evidence.metric,
             goal_met=evidence.goal_met,
         )
     )
+    run.baseline = evidence
     run.publishing = asyncio.create_task(publish(run))  # meanwhile the next task can start
+
+
+def _passed(check: CheckRun) -> str:
+    failed = len(check.results.failed)
+    return f"{check.command} (but for {count(failed, 'test')} already failing)" if failed else check.command
 
 
 async def publish(run: Run) -> None:
@@ -76,7 +85,7 @@ async def park(run: Run, task: TaskState, fate: ev.Fate, reason: str) -> None:
 async def keep(run: Run, task: TaskState, reason: str) -> Commit:
     if not task.work:
         return Commit()
-    message = _message(run, task.id, f"Not landed: {task.title}", reason)
+    message = _message(run, task.id, f"Not landed: {task.title}", [reason])
     return await asyncio.to_thread(run.history.keep, task.id, task.work, message)
 
 
@@ -99,8 +108,10 @@ def record_endings(run: Run) -> bool:
     return not run.state.unrecorded
 
 
-def _message(run: Run, task: str, subject: str, *parts: str) -> str:
+def _message(run: Run, task: str, subject: str, parts: Sequence[str], grade: ev.Grade | None = None) -> str:
     body = "\n\n".join(textwrap.fill(one_line(text, 2000), 72, break_long_words=False) for text in parts if text)
     body = re.sub(r"^(?=---|#|diff |[\w-]+:)", " ", body, flags=re.M)  # or git would take it for a trailer or a patch
     trailers = f"Nightloop-Run: {run.journal.folder.name}\nNightloop-Task: {task}"
+    if grade:
+        trailers += f"\nNightloop-Evidence: {grade}"
     return run.journal.secrets.mask(paragraphs(one_line(subject, 72) or task, body, trailers)) + "\n"

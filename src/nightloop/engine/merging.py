@@ -7,66 +7,101 @@ from msgspec.structs import replace
 from nightloop.engine import landing
 from nightloop.engine.baseline import catch_up
 from nightloop.engine.context import Run
-from nightloop.engine.verify import Evidence, Verifier
+from nightloop.engine.queue import Place
 from nightloop.engine.worker import Worker
 from nightloop.journal import events as ev
 from nightloop.journal.events import Position, Work
 from nightloop.outcomes import Conflicted, Landed, Outcome, Rejected, Setback, Superseded
 from nightloop.prompts import prompt
-from nightloop.task import Task
 from nightloop.text import some
-from nightloop.workspaces.change import Change
+from nightloop.verify import gate
+from nightloop.verify.evidence import Evidence
+from nightloop.verify.gate import Attempt, Candidate
 from nightloop.workspaces.workspace import Replay
 
 
-async def verify_and_land(run: Run, worker: Worker, task: Task, work: Work, change: Change) -> Outcome:
-    verifier, installs = Verifier(run, worker, task, change), worker.workspace.has_installed(task.id)
+async def verify_and_land(run: Run, worker: Worker, attempt: Attempt, work: Work) -> Outcome:
     async with run.moving_tip:
         await catch_up(run, worker)
     with run.queue.join() as place:
-        while True:
-            onto, baseline = await place.base(), run.state.baseline
-            replay = await asyncio.to_thread(run.history.replay, work, onto)
-            if not installs:  # otherwise those behind wait, since they cannot have its packages until it has landed
-                place.put_forward(None if replay.conflicts else replay.tree)
-            candidate = Work(Position(run.state.tip.commit, onto), replay.tree)
-            verdict = _conflict(replay) or await verifier.judge(candidate, reuse_passes=not installs)
-            if not isinstance(verdict, Evidence | Rejected | Conflicted):
-                return verdict
+        queued = _Queued(run, worker, attempt, work, place)
+        outcome = None
+        while not outcome:
+            outcome = await queued.try_to_land()
+        return outcome
+
+
+class _Queued:
+    """Only a verdict on the real tip counts. One that is reached earlier has done the slow steps for it."""
+
+    def __init__(self, run: Run, worker: Worker, attempt: Attempt, work: Work, place: Place) -> None:
+        self._run = run
+        self._worker = worker
+        self._attempt = attempt
+        self._work = work
+        self._place = place
+        self._replays: dict[str, tuple[Replay, Candidate]] = {}  # by base
+
+    async def try_to_land(self) -> Outcome | None:
+        """None if what it was judged against has changed."""
+        run = self._run
+        onto = await self._place.base()
+        replay, candidate = await self._replayed(onto)
+        verdict = _conflict(replay) or await self._judge(candidate, onto)
+        if not isinstance(verdict, Evidence | Rejected | Conflicted):
+            return verdict
+        if not isinstance(verdict, Evidence):
+            self._place.put_forward(None)
+        elif not self._attempt.has_installed:
+            self._place.put_forward(candidate.work.tree)  # a check may have rewritten it
+        if not await self._place.turn(onto):
+            return None
+        async with run.moving_tip:
+            await catch_up(run, self._worker)
+            tip_has_moved = onto != run.state.tip.view
+            judged_on_tip = replay.conflicts or candidate.baseline is run.baseline
+            if tip_has_moved or not judged_on_tip:
+                return None
+            if run.source.has_changed(self._attempt.task):
+                return Superseded()
             if not isinstance(verdict, Evidence):
-                place.put_forward(None)
-            if not await place.turn(onto):
-                continue
-            async with run.moving_tip:
-                await catch_up(run, worker)
-                if onto != run.state.tip.view or baseline is not run.state.baseline or _now_gated(verdict, run):
-                    continue
-                if run.source.has_changed(task):
-                    return Superseded()
-                if not isinstance(verdict, Evidence):
-                    return _rebased(run, task, work, replay, verdict)
-                if installs:
-                    worker.workspace.share_installs(task.id)
-                    run.passes.clear()
-                await landing.land(run, task, replay.tree, change, verdict)
-                return Landed()
+                return self._send_back(replay, verdict)
+            if self._attempt.has_installed:
+                self._worker.workspace.share_installs(self._attempt.task.id)
+            await landing.land(run, candidate)
+            return Landed()
+
+    async def _replayed(self, onto: str) -> tuple[Replay, Candidate]:
+        run = self._run
+        if onto not in self._replays:
+            replay = await asyncio.to_thread(run.history.replay, self._work, onto)
+            work = Work(Position(run.state.tip.commit, replay.base), replay.tree)
+            change = await self._worker.workspace.inspect(work)
+            self._replays[onto] = replay, Candidate(attempt=self._attempt, work=work, change=change)
+        return self._replays[onto]
+
+    async def _judge(self, candidate: Candidate, onto: str) -> Evidence | Setback:
+        run = self._run
+        assert run.baseline
+        # Otherwise those behind wait, since they cannot have its packages until it has landed.
+        if not self._attempt.has_installed:
+            self._place.put_forward(candidate.work.tree)
+        candidate.checker.forget()  # the worker may have measured a new baseline meanwhile
+        candidate.baseline = run.baseline
+        candidate.on_tip = onto == run.baseline.tree
+        return await gate.judge(run.gates, candidate)
+
+    def _send_back(self, replay: Replay, verdict: Rejected | Conflicted) -> Setback:
+        """The agent must see what failed, which is its work on the new tip."""
+        run, task = self._run, self._attempt.task.id
+        if not run.state.based or self._work.base == run.state.tip:
+            return verdict
+        if replay.unmarked:
+            run.journal.write(ev.Notice("overwritten", some(list(replay.unmarked), 10), task))
+        run.journal.write(ev.Saved(task, Work(run.state.tip, replay.tree)))
+        return replace(verdict, feedback=f"Your files now include work that landed meanwhile.\n\n{verdict.feedback}")
 
 
 def _conflict(replay: Replay) -> Conflicted | None:
     files = some(list(replay.conflicts), 20)
     return Conflicted(f"conflict in {files}", prompt("conflict", files=files)) if files else None
-
-
-def _now_gated(verdict: Evidence | Setback, run: Run) -> bool:
-    """A check that was allowed to fail may have become a gate while this waited its turn."""
-    return isinstance(verdict, Evidence) and not all(map(run.is_failing, verdict.failing))
-
-
-def _rebased(run: Run, task: Task, work: Work, replay: Replay, verdict: Rejected | Conflicted) -> Setback:
-    """The agent must see what failed, which is its work on the new tip."""
-    if not run.state.based or work.base == run.state.tip:
-        return verdict
-    if replay.unmarked:
-        run.journal.write(ev.Notice("overwritten", some(list(replay.unmarked), 10), task.id))
-    run.journal.write(ev.Saved(task.id, Work(run.state.tip, replay.tree)))
-    return replace(verdict, feedback=f"Your files now include work that landed meanwhile.\n\n{verdict.feedback}")

@@ -5,7 +5,6 @@ import contextlib
 import time
 from pathlib import Path
 
-from nightloop.engine.checks import run_command
 from nightloop.engine.context import Run
 from nightloop.engine.outfit import Outfitter
 from nightloop.errors import Problem
@@ -13,6 +12,7 @@ from nightloop.journal.state import TaskState
 from nightloop.sandboxes import leftovers
 from nightloop.sandboxes.sandbox import Sandbox, SandboxLost
 from nightloop.text import shorten
+from nightloop.verify.checker import Checker
 from nightloop.workspaces.script import FilesUnusable
 from nightloop.workspaces.workspace import Workspace
 
@@ -65,6 +65,17 @@ class Worker:
             raise Problem(f"Could not copy the project into the sandbox: {error}", "Run `nightloop doctor`.") from None
         self._filled = self._ready = True
 
+    def checker(self, task: str = "") -> Checker:
+        run = self._run
+        return Checker(
+            self.sandbox,
+            self.workspace,
+            run.journal,
+            task=task,
+            folder=run.project.subfolder,
+            timeout=run.settings.check_timeout,
+        )
+
     async def renew_logins(self) -> bool:
         if time.time() < self._renewed_at + 300:  # so renewing is not the cure
             return False
@@ -92,7 +103,9 @@ class Worker:
         await asyncio.to_thread(leftovers.try_to_remove, self._disk)
 
     async def _set_up(self) -> None:
+        checker = self.checker()
         for command in self._run.settings.setup:
-            ended = await run_command(self._run, self.sandbox, "", command, "setup")
+            ended = await checker.run_plain(command)
+            checker.log(ended, "setup", gates=True)
             if ended.code != 0:
                 raise Problem(f"Set-up failed: {command}\n{shorten(ended.output, 2000)}", "Correct it and run again.")

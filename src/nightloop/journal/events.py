@@ -1,15 +1,19 @@
-"""The journal's lines. Fields may be added with defaults; any other change needs a new VERSION and a migration."""
+"""The journal's lines. Every earlier VERSION must still open: add with defaults, or write a migration."""
 
 import time
 from typing import Literal
 
 from msgspec import Struct, field
 
-VERSION = 1
+VERSION = 2
 
 Role = Literal["work", "review", "plan"]
 Fate = Literal["done", "failed", "blocked", "discarded", "skipped"]
 WaitKind = Literal["limit", "overage", "reserve", "outage"]
+CheckRole = Literal["check", "setup", "metric", "goal", "hook"]
+# The files that a command ran on: the task's, those it started from, or a mix of the two.
+Files = Literal["change", "base", "old code", "old tests"]
+Grade = Literal["proved", "reviewed", "checked", "unverified"]
 
 
 class Position(Struct, frozen=True):
@@ -27,6 +31,9 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     summary: str = ""
     notes: str = ""
     question: str = ""
+    subject: str = ""
+    unfinished: tuple[str, ...] = ()
+    for_user: str = ""
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="event", tag=True):
@@ -115,6 +122,7 @@ class Saved(Event):
     task: str
     work: Work | None
     answer: Answer | None = None
+    refusal: str = ""  # what a Stop hook said against that answer
 
 
 class CheckStarted(Event):
@@ -125,12 +133,22 @@ class CheckStarted(Event):
 class CheckEnded(Event):
     task: str
     command: str
-    role: Literal["check", "setup", "metric", "goal"]
+    role: CheckRole
     code: int | None  # None: it timed out
     seconds: float
     output: str
     gates: bool = True
     number: float | None = None  # a metric's
+    files: Files = "change"
+    again: bool = False  # the first run failed, and this is to rule out chance
+    repeat: bool = False  # it was run again only for its side effects, or for another reading
+    tests_passed: int = 0
+    tests_failed: int = 0  # without those that were known to
+    tests_excused: int = 0  # those that were known to fail, and do
+
+    @property
+    def passed(self) -> bool:
+        return self.code == 0 and not self.tests_failed
 
 
 class Reviewed(Event):
@@ -138,6 +156,7 @@ class Reviewed(Event):
     why: str
     passed: bool
     reason: str
+    for_user: str = ""
 
 
 class Retrying(Event):
@@ -185,6 +204,8 @@ class TaskEnded(Event):
     ref: str | None = None
     files: tuple[str, ...] = ()
     passing: tuple[str, ...] = ()
+    evidence: Grade | None = None  # None in version 1
+    proof: str = ""
     metric: float | None = None
     goal_met: bool = False
 
@@ -209,7 +230,8 @@ class Diverted(Event):
 NoticeKind = Literal[
     "warning",
     "refused",
-    "tests",
+    "tests",  # only in version 1
+    "old-tests",
     "host",
     "ignored",
     "dropped",

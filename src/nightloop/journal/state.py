@@ -28,7 +28,11 @@ class TaskState(Struct):
     doing: str = ""
     cost: float = 0
     tokens: int = 0
-    approved: bool = False  # by a reviewer
+    refusal: str = ""  # what a Stop hook said against the answer
+    heard_stop_hook: bool = False  # a refusal has gone back to the agent
+    last_review: ev.Reviewed | None = None  # perhaps of an earlier attempt
+    for_user: list[str] = []  # from the agent and the reviewer, over all attempts
+    notes: str = ""  # the latest that any answer had
     failed_check: ev.CheckEnded | None = None
     ended: ev.TaskEnded | None = None
 
@@ -42,8 +46,6 @@ class State(Struct):
     tip: Position = Position(None, "")
     followed: Position = Position(None, "")
     diverted: ev.Diverted | None = None
-    baseline: ev.Baseline | None = None  # None again once the user has committed something else
-    failing: frozenset[str] = frozenset()  # project checks that fail at the tip, and so do not gate yet
     first_metric: float | None = None
     metric: float | None = None
     goal_met: bool = False
@@ -73,13 +75,10 @@ class State(Struct):
             case ev.RunStarted():
                 self.start, self.began_at, self.end = event, self.began_at or event.at, None
             case ev.Based():
-                if event.position.commit != self.tip.commit:
-                    self.baseline = None
                 self.based, self.tip, self.followed, self.diverted = event, event.position, event.position, None
             case ev.Listed():
                 self.outstanding = event.outstanding
             case ev.Baseline():
-                self.baseline, self.failing = event, frozenset(event.failing)
                 self.metric, self.goal_met = event.metric, event.goal_met
                 self.first_metric = event.metric if self.first_metric is None else self.first_metric
             case ev.CheckStarted(task=""):
@@ -122,6 +121,9 @@ class State(Struct):
 
     def with_fate(self, *fates: ev.Fate) -> list[TaskState]:
         return [task for task in self.tasks.values() if task.ended and task.ended.fate in fates]
+
+    def noticed(self, kind: ev.NoticeKind, task: str) -> list[str]:
+        return [notice.text for notice in self.notices.values() if (notice.kind, notice.task) == (kind, task)]
 
     def ended_in_a_row(self, *fates: ev.Fate) -> int:
         """How many tasks have met these fates since one was last done."""
@@ -166,7 +168,6 @@ class State(Struct):
         if event.fate == "done":
             task.failed_check = None
             self.tip = event.position or self.tip
-            self.failing -= set(event.passing)
             self.metric, self.goal_met = self.metric if event.metric is None else event.metric, event.goal_met
 
 
@@ -184,10 +185,14 @@ def advance(task: TaskState, event: ev.AnyEvent) -> None:
                 task.session, task.feedback = event.named or task.session, "" if event.answered else task.feedback
         case ev.Saved():
             task.work, task.answer, task.unsaved = event.work, event.answer, False
-        case ev.CheckEnded(role="check", gates=True):
-            task.failed_check = None if event.code == 0 else event
+            task.refusal = event.refusal
+            if event.answer:
+                _take_notes(task, event.answer)
+        case ev.CheckEnded(role="check" | "hook", gates=True):
+            task.failed_check = None if event.passed else event
         case ev.Reviewed():
-            task.approved = event.passed
+            task.last_review = event
+            _tell_user(task, event.for_user)
         case ev.Waiting():
             task.fruitless_waits += 1
         case ev.Retrying():
@@ -196,6 +201,20 @@ def advance(task: TaskState, event: ev.AnyEvent) -> None:
                 task.feedback, task.answer = event.feedback, None
             if event.fresh:
                 task.session = None
+            if task.failed_check and task.failed_check.role == "hook":
+                task.heard_stop_hook = True
+
+
+def _take_notes(task: TaskState, answer: Answer) -> None:
+    task.notes = answer.notes or task.notes
+    _tell_user(task, answer.for_user)
+    if answer.status == "done":
+        _tell_user(task, answer.question)
+
+
+def _tell_user(task: TaskState, text: str) -> None:
+    if text.strip() and text not in task.for_user:
+        task.for_user.append(text)
 
 
 def _activity(task: TaskState, event: ev.AnyEvent) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from nightloop.network.dial import Destination, dial
 from nightloop.network.wire import Channel, Socket, Stream, splice
+from nightloop.text import one_line
 
 LARGEST_BODY = 40 << 20  # above what any provider accepts
 Headers = list[tuple[bytes, bytes]]
@@ -132,5 +133,7 @@ class _Relay:
         error = {"type": "api_error", "message": f"nightloop: {refusal.message}"}
         body = json.dumps({"type": "error", "error": error}).encode()
         headers = [("content-type", "application/json"), ("content-length", str(len(body))), ("connection", "close")]
-        await self._client.send(h11.Response(status_code=refusal.status, headers=headers))
+        # A client that asked for a tunnel shows only the status line.
+        reason = one_line(error["message"], 400).encode("ascii", errors="replace")
+        await self._client.send(h11.Response(status_code=refusal.status, headers=headers, reason=reason))
         await self._client.send(h11.Data(body), h11.EndOfMessage())

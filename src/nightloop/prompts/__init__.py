@@ -1,11 +1,19 @@
+"""What agents are told, and the shape of their answers."""
+
 import functools
+import json
 from importlib import resources
+from typing import Any
 
 
 def prompt(name: str, **values: object) -> str:
-    return _template(name).format(**values).strip()
+    return _read(f"{name}.md").format(**values).strip()
+
+
+def schema(name: str) -> dict[str, Any]:
+    return dict(json.loads(_read(f"{name}.json")))
 
 
 @functools.cache
-def _template(name: str) -> str:
-    return resources.files(__name__).joinpath(f"{name}.md").read_text("utf-8")
+def _read(file: str) -> str:
+    return resources.files(__name__).joinpath(file).read_text("utf-8")

@@ -19,8 +19,14 @@ class LoopSource(Source):
         self.protected = (prompt_file.resolve(),) if prompt_file else ()
         self._text, self._rounds, self._settings = text, rounds, settings
         aims = (
-            (settings.maximize, "A round is kept only if it raises the last number that `{}` prints."),
-            (settings.minimize, "A round is kept only if it lowers the last number that `{}` prints."),
+            (
+                settings.maximize,
+                "A round is kept only if it raises the last number that `{}` prints, beyond its noise.",
+            ),
+            (
+                settings.minimize,
+                "A round is kept only if it lowers the last number that `{}` prints, beyond its noise.",
+            ),
             (settings.until_check, "The loop ends once `{}` passes."),
         )
         self.instructions = prompt("loop", aims=" ".join(aim.format(command) for command, aim in aims if command))
@@ -38,7 +44,8 @@ class LoopSource(Source):
         return f"This is {task.title.lower()}.{best}\n{recent_notes(state, 2000, setbacks=True)}".strip()
 
     def subject(self, task: Task, answer: Answer) -> str:
-        return f"{task.title}: {answer.summary}".removesuffix(".")
+        first_sentence = answer.summary.strip().partition("\n")[0].partition(". ")[0]
+        return f"{task.title}: {answer.subject or first_sentence}".removesuffix(".")
 
     def ending(self, state: State) -> tuple[int, str]:
         if state.goal_met:

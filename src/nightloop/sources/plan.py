@@ -1,5 +1,6 @@
 """The tasks of a plan file."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from nightloop.plans.file import Entry, PlanFile
 from nightloop.sources.ordering import Ordering
 from nightloop.sources.source import Source, recent_notes
 from nightloop.task import Status, Task
-from nightloop.text import nearest, paragraphs
+from nightloop.text import bullets, nearest, one_line, paragraphs
 from nightloop.units import count
 
 
@@ -72,7 +73,7 @@ class PlanSource(Source):
         return [*self._plan.warnings, *unreadable]
 
     def briefing(self, task: Task, state: State) -> str:
-        return paragraphs(task.context, recent_notes(state))
+        return paragraphs(task.context, recent_notes(state), self._following(task))
 
     def record(self, task: str, status: Status, question: str = "") -> None:
         if status != "open" or not (entry := self._entry(task)) or entry.status != "done":  # the user's own tick stays
@@ -88,9 +89,17 @@ class PlanSource(Source):
                 "Write each answer beneath its question in the plan, and run" if state.with_fate("blocked") else "Run"
             )
             return 1, f"{count(len(unfinished), 'task')} did not get done.\n{advice} the same command to try again."
+        if partial := [task for task in state.with_fate("done") if task.answer and task.answer.unfinished]:
+            return 0, f"Every chosen task has landed, {len(partial)} with parts left for you."
         if left := sum(entry.status != "done" for entry in self._plan.entries):
             return 0, f"Every chosen task is done; the plan has {left} more."
         return 0, "Every task is done."
+
+    def _following(self, task: Task) -> str:
+        from_here = itertools.dropwhile(lambda entry: entry.task.id != task.id, self._plan.entries)
+        later = (entry.task for entry in from_here if entry.status != "done" and entry.task.id != task.id)
+        titles = [one_line(each.title, 100) for each in itertools.islice(later, 3)]
+        return f"Other agents will do the tasks that follow, starting with:\n{bullets(titles)}" if titles else ""
 
     def _entry(self, task: str) -> Entry | None:
         return next((entry for entry in self._entries() if entry.task.id == task), None)

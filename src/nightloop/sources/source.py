@@ -52,7 +52,7 @@ class Source(Protocol):
         return ()
 
     def subject(self, task: Task, answer: Answer) -> str:
-        return task.title
+        return answer.subject or task.title
 
     def record(self, task: str, status: Status, question: str = "") -> None:
         """Writes an outcome down where the user keeps their tasks, if they keep them anywhere."""
@@ -64,9 +64,7 @@ def recent_notes(state: State, limit: int = NOTES_KEPT, setbacks: bool = False) 
     notes: list[str] = []
     for task in reversed(state.finished[-50:]):
         assert task.ended
-        said = (
-            one_line(" ".join((task.answer.summary if setbacks else "", task.answer.notes)), 300) if task.answer else ""
-        )
+        said = one_line(" ".join((task.answer.summary if setbacks else "", task.notes)), 300) if task.answer else ""
         if task.ended.fate == "done":
             note = said or (one_line(task.answer.summary, 120) if task.answer else "")
         else:

@@ -23,7 +23,7 @@ class ClaudeRuns:
                 self._add(state, event.task, f"[{answer.status}] {answer.summary} {answer.question}")
             case ev.Notice(kind="denied"):
                 self._add(state, event.task, describe(event))
-            case ev.CheckEnded() if event.task:
+            case ev.CheckEnded() if event.task and not event.repeat:
                 self._add(state, event.task, f"$ {event.command}\n{event.output}\n[exit {event.code}]", checking=True)
             case ev.Reviewed():
                 self._add(state, event.task, f"[{'pass' if event.passed else 'fail'}] {event.reason}", checking=True)

@@ -8,11 +8,12 @@ from nightloop.journal import events as ev
 from nightloop.journal.state import State
 from nightloop.text import gist, one_line
 from nightloop.units import clock, count, duration
+from nightloop.views.checks import how_it_went
 from nightloop.views.lines import Line, Style, indented, money
 from nightloop.views.notices import describe
 
 MARGIN = 11
-_SILENT_NOTICES = ("tests", "host", "ignored")  # the summary tells these
+_SILENT_NOTICES = ("tests", "old-tests", "host", "ignored")  # the summary tells these
 
 
 class Detail(NamedTuple):
@@ -51,13 +52,14 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
             yield from indented(rest, MARGIN, style, last=None if event.kind == "say" else detail.most_lines)
         case ev.Step() if event.kind in detail.brief:
             yield line(one_line(event.text, 100), "quiet")
-        case ev.CheckEnded():
-            text, style = _check(event)
-            yield line(text, style)
-            if event.code != 0 and event.role == "check" and (event.gates or not event.task):
-                yield from indented(
-                    gist(event.output, detail.most_lines) if detail.most_lines else event.output, MARGIN + 2, "quiet"
-                )
+        case ev.CheckEnded() if not event.repeat:
+            told = how_it_went(event)
+            what = "Stop hook" if event.role == "hook" else f"{event.role} `{one_line(event.command, 60)}`"
+            took = f" ({duration(event.seconds)})" if event.seconds else ""
+            yield line(f"{what} {told.text}{took}", "warning" if told.tone == "bad" else "quiet")
+            if told.tone == "bad" and event.role in ("check", "hook") and not event.again:
+                output = gist(event.output, detail.most_lines) if detail.most_lines else event.output
+                yield from indented(output, MARGIN + 2, "quiet")
         case ev.Reviewed():
             verdict = "passed" if event.passed else "failed"
             yield line(f"review {verdict}: {one_line(event.reason, 300)}", "quiet" if event.passed else "warning")
@@ -80,6 +82,8 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
             answer = state.tasks[event.task].answer
             if detail.answers and answer and event.fate == "done" and not event.commit:
                 yield from indented(answer.summary, MARGIN)
+            if event.proof:
+                yield line(one_line(event.proof, 200), "quiet")
             yield line(*_ending(event, state))
         case ev.Notice() if event.kind not in _SILENT_NOTICES:
             first, _, rest = describe(event).partition("\n")
@@ -102,20 +106,6 @@ def _header(start: ev.RunStarted, state: State) -> Iterator[Line]:
     yield Line(f"  Checks   {'; '.join(map(one_line, start.checks)) or 'none for the whole project'}", "quiet")
 
 
-def _check(event: ev.CheckEnded) -> tuple[str, Style]:
-    what = f"{event.role} `{one_line(event.command, 60)}`"
-    took = f"({duration(event.seconds)})"
-    if event.code == 0:
-        result = one_line(event.output.rpartition("\n")[2], 60) if event.role == "metric" else "passed"
-        return f"{what}{':' * (event.role == 'metric')} {result} {took}", "quiet"
-    how = "timed out" if event.code is None else "failed"
-    if event.role == "goal":
-        return f"{what} is not met yet {took}", "quiet"
-    if not event.task and event.role == "check":
-        return f"{what} already fails {took}; it will gate tasks once it has passed", "warning"
-    return (f"{what} {how} {took}", "warning") if event.gates else (f"{what} still fails {took}", "quiet")
-
-
 def _ending(event: ev.TaskEnded, state: State) -> tuple[str, Style, str]:
     task = state.tasks[event.task]
     spent = f"({duration(event.at - task.started_at)}, {money(task.cost, task.tokens)})"
@@ -123,11 +113,9 @@ def _ending(event: ev.TaskEnded, state: State) -> tuple[str, Style, str]:
     match event.fate:
         case "done":
             what = f"landed {event.commit[:8]}" if event.commit else "done"
-            return (
-                f"{what}, {count(len(event.files), 'file') if event.files else 'no files'} changed {spent}",
-                "good",
-                "✓",
-            )
+            files = count(len(event.files), "file") if event.files else "no files"
+            grade = f", {event.evidence}" if event.evidence else ""
+            return f"{what}{grade}, {files} changed {spent}", "good", "✓"
         case "blocked":
             return f"blocked: {reason} {spent}", "warning", "?"
         case "failed":

@@ -33,7 +33,7 @@ def report_markdown(state: State) -> str:
 
 def _row(task: TaskState) -> str:
     assert task.ended
-    evidence = ", ".join([*task.ended.passing, *["review"] * task.approved]) or "none"
+    evidence = ": ".join(filter(None, [task.ended.evidence, ", ".join(task.ended.passing)]))
     cells = (_text(task.ended.subject or task.title, 80), (task.ended.commit or "")[:8], _text(evidence, 80))
     return f"| {' | '.join(cells)} | {_text(money(task.cost, task.tokens))} |"
 

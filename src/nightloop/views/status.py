@@ -56,6 +56,7 @@ def status_json(state: State, process: int | None) -> dict[str, Any]:
                 "phase": None if task.ended else task.phase,
                 "doing": None if task.ended else task.doing,
                 "commit": task.ended and task.ended.commit,
+                "evidence": task.ended and task.ended.evidence,
                 "reason": task.ended and task.ended.reason,
                 "cost": round(task.cost, 4),
             }

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from nightloop.journal.state import State, TaskState
-from nightloop.text import gist, one_line
+from nightloop.text import bullets, gist, one_line
 from nightloop.units import count, duration
 from nightloop.views.lines import Line, Style, indented, money
 from nightloop.views.notices import describe
@@ -33,8 +33,18 @@ def needs(state: State) -> list[Need]:
         detail = f"Your checkout did not follow, because {state.diverted.reason}. Commit or stash any edits first."
         merge = f"git merge {shlex.quote(state.diverted.branch)}"
         found.append(Need("Merge", f"Verified commits are waiting on {state.diverted.branch}", detail, command=merge))
+    for task in state.tasks.values():
+        found += _messages(task)
     notices = (notice for notice in state.notices.values() if notice.kind != "info")
     return found + [Need("Note", describe(notice), task=notice.task) for notice in notices]
+
+
+def _messages(task: TaskState) -> Iterator[Need]:
+    has_landed = task.ended and task.ended.fate == "done"
+    if has_landed and task.answer and task.answer.unfinished:
+        yield Need("Unfinished", task.title, bullets(task.answer.unfinished), task=task.id)
+    if task.for_user:
+        yield Need("For you", task.title, "\n".join(task.for_user), task=task.id)
 
 
 def _parked(task: TaskState, kind: str) -> Need:
@@ -75,7 +85,8 @@ def summary_lines(state: State, most: int = 20) -> Iterator[Line]:
     if len(landed) > most:
         yield Line(f"  {len(landed) - most} earlier commits, then:", "quiet")
     for ended in landed[-most:]:
-        yield Line(f"  {(ended.commit or '')[:8]} {one_line(ended.subject or ended.title, 68)}")
+        grade = f"{ended.evidence:<8} " if ended.evidence else ""
+        yield Line(f"  {(ended.commit or '')[:8]} {grade}{one_line(ended.subject or ended.title, 60)}")
     yield Line("")
     if change := metric_change(state):
         yield Line(change)

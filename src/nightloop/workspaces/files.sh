@@ -30,6 +30,26 @@ list_packages() {
     sort -u "$store/found" >"$store/packages"
 }
 
+# COMMIT: gives the project a fresh .git, with that as its HEAD.
+reset_git() {
+    rm -rf .git
+    cp -R "$store/agent.git" .git
+    if [ -n "$1" ]; then
+        echo "$1" >.git/refs/heads/nightloop
+        cp -p "$store/git/index" .git/index # for its cached file times
+        GIT_DIR=.git git read-tree --reset "$1"
+    fi
+}
+
+# TREE PARENT: prints a commit of that tree.
+commit_of() {
+    if [ -n "$2" ] && [ "$(git rev-parse "$2^{tree}")" = "$1" ]; then
+        echo "$2"
+    else
+        git commit-tree -m "The work being checked" ${2:+-p "$2"} "$1"
+    fi
+}
+
 case $verb in
 known) # what the host has sent
     cat "$store/known" 2>/dev/null || true
@@ -79,20 +99,27 @@ unpack)
 receive) # a pack on stdin
     git index-pack --stdin >/dev/null
     ;;
-show) # TREE COMMIT FOLDER, with a pack on stdin
+show) # TREE COMMIT FOLDER COMMITTED, with a pack on stdin
     git unpack-objects -q
     git read-tree --reset -u "$1"
     tidy >/dev/null
-    rm -rf .git
-    cp -R "$store/agent.git" .git
-    if [ -n "$2" ]; then
-        echo "$2" >.git/refs/heads/nightloop
-        cp -p "$store/git/index" .git/index # for its cached file times
-        GIT_DIR=.git git read-tree --reset "$2"
-    fi
+    head=$2
+    [ -z "$4" ] || head=$(commit_of "$1" "$2")
+    reset_git "$head"
     [ -d "$3" ] || mkdir -p "$3"
     echo >"$store/shown"
     [ ! -e "$store/known" ] || echo "$1 $2" >"$store/known"
+    ;;
+commit) # TREE COMMIT: as `show`, when the files are that tree already
+    head=$(commit_of "$1" "$2")
+    reset_git "$head"
+    ;;
+rewritten) # prints the tree with what has been written over its files
+    git add --update --ignore-errors 2>/dev/null || true
+    git write-tree
+    ;;
+send) # TREE BASE: a pack
+    printf '%s\n^%s\n' "$1" "$2" | git pack-objects -q --revs --stdout --window=0
     ;;
 adopt) # TREE COMMIT: whatever set-up made counts as a dependency from now on
     git ls-files -z --others --directory --no-empty-directory -X "$store/git/info/exclude" | tr '\0' '\n' | keep
@@ -120,6 +147,9 @@ ignore-large)
 snapshot)
     git add -A --ignore-errors 2>/dev/null || true
     git write-tree
+    ;;
+blob) # ID
+    git cat-file blob "$1"
     ;;
 patch) # BASE TREE OPTION...
     base=$1 tree=$2

@@ -1,8 +1,10 @@
 """The real folder, with its git data read-only. Nothing is committed and nothing is undone."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from nightloop.git import Entry
 from nightloop.journal.events import Position, Work
 from nightloop.project import Project
 from nightloop.sandboxes.backend import Spec
@@ -14,10 +16,12 @@ from nightloop.workspaces.exposure import in_place_spec
 from nightloop.workspaces.kinds import BUILD_CACHES
 from nightloop.workspaces.protected import restore
 from nightloop.workspaces.script import git_folder, literal_pattern, run_script, script
-from nightloop.workspaces.workspace import Collected
+from nightloop.workspaces.workspace import LARGEST_READ, Collected
 
 
 class InPlace:
+    is_copy = False
+
     def __init__(
         self, project: Project, secrets: Secrets, protected: tuple[Path, ...], named: tuple[str, ...], saved: Path
     ) -> None:
@@ -56,6 +60,20 @@ class InPlace:
             if path.is_file():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(path.read_bytes())
+
+    async def check_out(self, work: Work) -> None:
+        await self.show(work)
+
+    async def rewritten(self, work: Work) -> dict[str, Entry]:
+        return {}  # they stay as the check left them
+
+    async def tree_with(self, tree: str, files: Mapping[str, Entry | bytes]) -> str:
+        assert not files, "no other tree can be tried in place"
+        return tree
+
+    async def read(self, file: Entry) -> bytes:
+        shown = await self._sandbox.run(script(self._sandbox, "blob", file.oid), LARGEST_READ)
+        return shown.output.encode()
 
     async def collect(self, task: str, base: Position, finished: bool) -> Collected:
         notices = [notice for copy, path in self._protected.items() if (notice := restore(copy, path))]

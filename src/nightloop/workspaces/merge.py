@@ -13,7 +13,7 @@ _REGULAR = ("100644", "100755")
 def merge(git: Git, base: str, landed: str, task: str) -> Replay:
     """Conflicting text gets markers. In any other conflict the task's side is kept."""
     if base in (landed, task):
-        return Replay(task if base == landed else landed)
+        return Replay(landed, task if base == landed else landed)
     theirs, entries, marked, unmarked = git.differences(base, landed), {}, list[str](), list[str]()
     for path, (old, new) in git.differences(base, task).items():
         entries[path] = new
@@ -24,7 +24,7 @@ def merge(git: Git, base: str, landed: str, task: str) -> Replay:
     # One side's file may be the other side's folder.
     present = {path for path, entry in ({p: d.new for p, d in theirs.items()} | entries).items() if entry.exists}
     unmarked += sorted(present & {str(parent) for path in present for parent in Path(path).parents})
-    return Replay(git.tree_with(landed, entries), (*marked, *unmarked), tuple(unmarked))
+    return Replay(landed, git.tree_with(landed, entries), (*marked, *unmarked), tuple(unmarked))
 
 
 def _merge_file(git: Git, old: Entry, landed: Entry, task: Entry) -> tuple[Entry, bool]:
@@ -39,6 +39,6 @@ def _merge_file(git: Git, old: Entry, landed: Entry, task: Entry) -> tuple[Entry
             text = git.raw("merge-file", "-p", *labels, *map(str, files), highest_code=127)
         except GitFailed:  # binary
             return task, False
-    oid = git.raw("hash-object", "-w", "--stdin", stdin=text).decode().strip()
+    oid = git.write_blob(text)
     mode = landed.mode if task.mode == old.mode else task.mode
     return Entry(mode, oid), f"<<<<<<< {CONFLICT_LABEL}".encode() not in text

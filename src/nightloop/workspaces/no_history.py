@@ -1,7 +1,5 @@
 """The history of work in place: nothing is merged, committed or kept."""
 
-import os
-
 from nightloop.journal.events import Position, Work
 from nightloop.journal.state import State
 from nightloop.prompts import prompt
@@ -18,7 +16,7 @@ class NoHistory:
         return True
 
     def replay(self, work: Work, onto: str) -> Replay:
-        return Replay(os.urandom(8).hex())  # ignored files count here, so no two states are known to be the same
+        return Replay(work.base.view, work.tree)
 
     def commit(self, tip: Position, view: str, message: str) -> Commit:
         return Commit()

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
 from nightloop.git import Entry, GitFailed
@@ -19,10 +19,12 @@ from nightloop.workspaces.origin import Origin
 from nightloop.workspaces.script import FilesUnusable, run_script, script, succeeded
 from nightloop.workspaces.supplies import Supplies
 from nightloop.workspaces.survey import inside, is_named
-from nightloop.workspaces.workspace import Collected
+from nightloop.workspaces.workspace import LARGEST_READ, Collected
 
 
 class PrivateCopy:
+    is_copy = True
+
     def __init__(self, origin: Origin, parcels: Path) -> None:
         self._origin, self._git, self._parcels = origin, origin.git, parcels
         self._known: list[str] = []  # objects that the sandbox has, with all that they lead to
@@ -68,8 +70,51 @@ class PrivateCopy:
             await self._show(work)
         self._showing = None
 
-    async def _show(self, work: Work) -> None:
-        arguments = (work.tree, work.base.commit or "", self._origin.project.subfolder)
+    async def check_out(self, work: Work) -> None:
+        if await self._supplies.open_parcels() or work != self._showing:
+            await self._show(work, committed=True)
+        else:
+            await run_script(self._sandbox, "commit", work.tree, work.base.commit or "")
+        self._showing = None
+
+    async def rewritten(self, work: Work) -> dict[str, Entry]:
+        tree = (await run_script(self._sandbox, "rewritten")).strip()
+        if tree == work.tree:
+            return {}
+        if not _is_oid(tree):
+            raise FilesUnusable("the files could not be listed")
+        async with self._sandbox.start(script(self._sandbox, "send", tree, work.tree)) as process:
+            await self._unpack(process.output())
+            succeeded(await process.result())
+        return await asyncio.to_thread(self._rewritten, work, tree)
+
+    def _rewritten(self, work: Work, tree: str) -> dict[str, Entry]:
+        """A formatter must not commit the user's uncommitted work, nor a clean-up delete a file."""
+        users_own = self._origin.uncommitted(work.base).keys() - self._git.differences(work.base.view, work.tree).keys()
+        return {
+            path: new
+            for path, (old, new) in self._git.differences(work.tree, tree).items()
+            if old.exists and new.exists and path not in users_own and not self._origin.protects(path)
+        }
+
+    async def tree_with(self, tree: str, files: Mapping[str, Entry | bytes]) -> str:
+        def entry(file: Entry | bytes) -> Entry:
+            return Entry("100644", self._git.write_blob(file)) if isinstance(file, bytes) else file
+
+        def write() -> str:
+            return self._git.tree_with(tree, {path: entry(file) for path, file in files.items()})
+
+        return await asyncio.to_thread(write) if files else tree
+
+    async def read(self, file: Entry) -> bytes:
+        content = bytearray()
+        if file.exists:
+            async for chunk in self._git.stream("cat-file", "blob", file.oid):
+                content += chunk[: LARGEST_READ - len(content)]
+        return bytes(content)
+
+    async def _show(self, work: Work, committed: bool = False) -> None:
+        arguments = (work.tree, work.base.commit or "", self._origin.project.subfolder, "yes" if committed else "")
         await run_script(self._sandbox, "show", *arguments, stdin=self._pack(work))
         self._known = list(filter(None, (work.tree, work.base.commit)))
 
@@ -123,13 +168,8 @@ class PrivateCopy:
             while b"\n\n" not in start and len(start) < LONGEST_LINE and (chunk := await anext(output, b"")):
                 start += chunk
             listing, separator, pack = start.partition(b"\n\n")
-            try:
-                if separator:
-                    await self._git.feed("unpack-objects", "-q", "--strict", stdin=_chained(pack, output))
-            except GitFailed as failure:
-                if "No space left" in str(failure):
-                    raise
-                raise FilesUnusable(str(failure)) from None
+            if separator:
+                await self._unpack(_chained(pack, output))
             async for _ in output:
                 pass
             succeeded(await process.result())
@@ -137,6 +177,14 @@ class PrivateCopy:
         if not _is_oid(tree):
             raise FilesUnusable("the files could not be listed")
         return tree, report
+
+    async def _unpack(self, pack: AsyncIterator[bytes]) -> None:
+        try:
+            await self._git.feed("unpack-objects", "-q", "--strict", stdin=pack)
+        except GitFailed as failure:
+            if "No space left" in str(failure):
+                raise
+            raise FilesUnusable(str(failure)) from None
 
     def _not_the_agents(self, base: Position, tree: str) -> dict[str, Entry]:
         """What to put back: the runner's own files, and uncommitted work that was merely thrown away."""

@@ -1,17 +1,20 @@
 """A workspace gives an attempt its files and hands back a change. A history decides where changes go."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
 
+from nightloop.git import Entry
 from nightloop.journal import events as ev
 from nightloop.journal.events import Position, Work
 from nightloop.journal.state import State
 from nightloop.sandboxes.backend import Spec
 from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.workspaces.change import Change
+
+LARGEST_READ = 2 << 20
 
 
 class Collected(Struct, frozen=True):
@@ -22,6 +25,8 @@ class Collected(Struct, frozen=True):
 
 class Workspace(Protocol):
     """Each worker has one."""
+
+    is_copy: bool  # False for the user's real folder, in which no other tree can be tried
 
     def spec(self, disk: Path) -> Spec: ...
 
@@ -40,7 +45,18 @@ class Workspace(Protocol):
         """Readies the files for a new task."""
 
     async def show(self, work: Work) -> None:
-        """Makes the files exactly this, for a command that may then change them."""
+        """Makes the files exactly this, for an agent, which sees it as uncommitted changes."""
+
+    async def check_out(self, work: Work) -> None:
+        """As `show`, for a check, which sees it as a fresh clone of its commit would be."""
+
+    async def rewritten(self, work: Work) -> dict[str, Entry]:
+        """Those of its files that have been written over since `check_out`, and could be committed."""
+
+    async def tree_with(self, tree: str, files: Mapping[str, Entry | bytes]) -> str: ...
+
+    async def read(self, file: Entry) -> bytes:
+        """Empty for a file that does not exist; cut at LARGEST_READ."""
 
     async def collect(self, task: str, base: Position, finished: bool) -> Collected: ...
 
@@ -56,6 +72,7 @@ class Workspace(Protocol):
 
 
 class Replay(Struct, frozen=True):
+    base: str
     tree: str
     conflicts: tuple[str, ...] = ()
     unmarked: tuple[str, ...] = ()  # those of them that no markers show

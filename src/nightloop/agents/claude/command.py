@@ -47,7 +47,7 @@ class Claude(Struct, frozen=True):
                 "--disallowedTools",
                 _POINTLESS,
             ]
-            argv += ["--append-system-prompt", call.instructions, *self._permissions()]
+            argv += ["--append-system-prompt", call.instructions, "--include-hook-events", *self._permissions()]
         else:
             argv += [*_READ_ONLY, "--system-prompt", call.instructions]
         if model := call.model or (self.default_model if call.role != "work" else None):

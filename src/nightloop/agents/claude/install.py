@@ -14,6 +14,7 @@ from nightloop.agents.claude.credentials import find_access, own_login
 from nightloop.agents.claude.login import LOGIN_FILE
 from nightloop.agents.claude.mcp import Servers, mcp_servers, server_variables
 from nightloop.agents.personal import copies, read_json
+from nightloop.agents.stop_hooks import commands_in
 from nightloop.network.access import PLACEHOLDER
 from nightloop.project import Project
 from nightloop.secrecy import Secrets, is_secret_variable
@@ -63,6 +64,9 @@ def install(project: Project, settings: Settings, secrets: Secrets, confined: bo
         strict_commands=settings.strict_commands,
         login_settings=login,
     )
+    stop_hooks = commands_in(read_json(project.folder / ".claude/settings.json")) + commands_in(local)
+    if not confined:
+        stop_hooks += commands_in(personal)
     # Hooks and plugins in the user's own settings point at the host's programs and folders.
     personal = {key: value for key, value in personal.items() if key not in ("hooks", "enabledPlugins")}
     home_files: dict[str, Path | bytes] = {
@@ -85,6 +89,7 @@ def install(project: Project, settings: Settings, secrets: Secrets, confined: bo
         reports_cost=True,
         heartbeats=True,
         companions=("gemini",) if servers.need_gemini else (),
+        stop_hooks=tuple(stop_hooks),
     )
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from nightloop.agents.agent import Activity, Reply, describe_exit
 from nightloop.agents.limits import read_failure
+from nightloop.agents.stop_hooks import refusal
 from nightloop.journal.events import Quota
 from nightloop.outcomes import AllowanceSpent, Fatal, Limited, Mishap, Rejected, Setback, Unavailable
 from nightloop.sandboxes.sandbox import Result
@@ -80,6 +81,10 @@ class _Line(Struct):
     terminal_reason: str | None = None
     stop_reason: str | None = None
     startup_failure_reason: str | None = None
+    hook_event: str = ""
+    exit_code: int | None = None
+    stdout: str = ""
+    stderr: str = ""
 
 
 _decode = msgspec.json.Decoder(_Line).decode
@@ -108,10 +113,15 @@ class StreamDecoder:
                     self._give_up(
                         Fatal("The provider rejected the credentials.", self._credential_remedy, signed_out=True)
                     )
+                case "system", "hook_response" if event.hook_event == "Stop":
+                    if reason := refusal(event.exit_code, event.stdout, event.stderr):
+                        self.reply.refusals.append(reason)
                 case "assistant", _ if event.is_api_error_message:
                     self._error_class = str(event.error)
                 case (("assistant" | "user"), _) if isinstance(event.message, _Message):
-                    self.reply.heard |= event.type == "assistant"
+                    if event.type == "assistant":
+                        self.reply.heard = True
+                        self.reply.refusals.clear()  # Claude Code has passed those on itself
                     self._price(event.message)
                     yield from self._activities(event.message, spoken=event.type == "assistant")
                 case "rate_limit_event", _ if event.rate_limit_info:

@@ -1,6 +1,7 @@
 """A loop's metric, round by round, on axes from 0 to 100."""
 
 import math
+import statistics
 from typing import NamedTuple
 
 from nightloop.journal import events as ev
@@ -24,7 +25,7 @@ class Curve(NamedTuple):
 def curve(state: State, events: list[ev.AnyEvent]) -> Curve | None:
     if state.first_metric is None or not state.finished:
         return None
-    measured = {e.task: e.number for e in events if isinstance(e, ev.CheckEnded) and e.role == "metric"}
+    measured = _measured(events)
     rounds = [(0, "", state.first_metric, True)]
     for number, task in enumerate(state.finished, 1):
         if task.ended and (value := measured.get(task.id)) is not None:
@@ -41,6 +42,16 @@ def curve(state: State, events: list[ev.AnyEvent]) -> Curve | None:
         [(value, height(value)) for value in levels],
         [(number, round(100 * number / last, 2)) for number in range(0, last + 1, last // 9 + 1)],
     )
+
+
+def _measured(events: list[ev.AnyEvent]) -> dict[str, float]:
+    """The middle one of the readings of each round's last attempt."""
+    readings: dict[str, list[float]] = {}
+    for event in events:
+        if isinstance(event, ev.CheckEnded) and event.files == "change" and event.number is not None:
+            earlier = readings.get(event.task, []) if event.repeat else []
+            readings[event.task] = [*earlier, event.number]
+    return {task: statistics.median(numbers) for task, numbers in readings.items()}
 
 
 def _round_levels(low: float, high: float) -> list[float]:

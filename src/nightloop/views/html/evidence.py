@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from nightloop.journal import events as ev
 from nightloop.units import duration
+from nightloop.views.checks import how_it_went
 from nightloop.views.notices import describe
+
+_TONES = {"good": "done", "bad": "failed", "neutral": "skipped"}
 
 
 class Finding(NamedTuple):
@@ -29,9 +32,10 @@ def findings_by_task(events: list[ev.AnyEvent]) -> dict[str, list[Finding]]:
 
 def _finding(event: ev.AnyEvent) -> Finding | None:
     match event:
-        case ev.CheckEnded():
-            tone, what = _check_result(event)
-            return Finding(event.at, tone, f"{what} ({duration(event.seconds)})", event.command, output=event.output)
+        case ev.CheckEnded() if not event.repeat:
+            told = how_it_went(event)
+            what = f"{event.role.capitalize()} {told.text} ({duration(event.seconds)})"
+            return Finding(event.at, _TONES[told.tone], what, event.command, output=event.output)
         case ev.Reviewed():
             tone, verdict = ("done", "passed") if event.passed else ("failed", "failed")
             return Finding(event.at, tone, f"Review {verdict}", text=f"{event.reason}\nReviewed because {event.why}.")
@@ -42,14 +46,3 @@ def _finding(event: ev.AnyEvent) -> Finding | None:
         case ev.Notice() if event.task:
             return Finding(event.at, "note", "Note", text=describe(event))
     return None
-
-
-def _check_result(check: ev.CheckEnded) -> tuple[str, str]:
-    if check.role == "goal":
-        return ("done", "Goal met") if check.code == 0 else ("skipped", "Goal not met yet")
-    if check.code == 0:
-        return ("note", "Measured") if check.role == "metric" else ("done", f"{check.role.capitalize()} passed")
-    if check.task and not check.gates:
-        return "skipped", "Check still fails, as it did before the run"
-    how = "timed out" if check.code is None else f"failed with exit code {check.code}"
-    return "failed", f"{check.role.capitalize()} {how}"

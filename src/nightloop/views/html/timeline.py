@@ -114,7 +114,7 @@ class _Recorder:
                 self.lanes[-1].append(Stint("", [span]))
             case ev.CheckEnded():
                 self._end(event.task, event.at)
-                self._judge(event.task, event.code == 0 or not event.gates)
+                self._judge(event.task, event.passed or not event.gates)
             case ev.Reviewed():
                 self._judge(event.task, event.passed)
             case ev.Retrying():

@@ -1,0 +1,87 @@
+"""What a task's agent is told."""
+
+import uuid
+
+from nightloop.agents.agent import Call
+from nightloop.engine.context import Run
+from nightloop.engine.steering import guidance
+from nightloop.journal.state import TaskState
+from nightloop.prompts import prompt, schema
+from nightloop.settings import Settings
+from nightloop.task import Task
+from nightloop.text import one_line, paragraphs, some
+from nightloop.units import duration
+
+_NETWORKS = {"none": "no network", "packages": "package registries", "public": "the internet", "open": "the internet"}
+
+
+def work_call(run: Run, task: Task, progress: TaskState, agent: str) -> Call:
+    keeps_no_conversation = run.crew.main.plain and agent == run.crew.main.name
+    can_resume = progress.session_agent == agent and not keeps_no_conversation
+    session = progress.session if can_resume else None
+    timeout = task.timeout or run.settings.timeout
+    if session:
+        text = prompt(
+            "retry" if progress.feedback else "continue", title=one_line(task.title), feedback=progress.feedback
+        )
+        briefing = ""
+    else:
+        text = task.text
+        briefing = _first_briefing(run, task, progress, timeout)
+    return Call(
+        role="work",
+        prompt=text,
+        briefing=paragraphs(briefing, guidance(run)),
+        instructions=_instructions(run),
+        schema=schema("answer"),
+        session=session or str(uuid.uuid4()),
+        resume=bool(session),
+        model=task.model or run.settings.model,
+        timeout=timeout,
+    )
+
+
+def for_reviewer(run: Run, task: Task) -> str:
+    return paragraphs(run.source.instructions, run.source.briefing(task, run.state), guidance(run))
+
+
+def _instructions(run: Run) -> str:
+    """The same for every task, so that the provider's cache holds it."""
+    judges = [f"the project's checks ({_quoted(run.checks)})"] if run.checks else []
+    if run.settings.review != "never":
+        judges.append("a reviewer")
+    return prompt(
+        "work",
+        sandbox=prompt("sandbox", network=_network(run.settings)) if run.confined else "",
+        landing=run.history.explanation,
+        checks=f"Your work must pass {' and '.join(judges)}." if judges else "",
+        instructions=run.source.instructions,
+    )
+
+
+def _network(settings: Settings) -> str:
+    allowed = ", and the hosts that the user has allowed" if settings.allow_host else ""
+    return _NETWORKS[settings.network] + allowed
+
+
+def _first_briefing(run: Run, task: Task, progress: TaskState, timeout: float) -> str:
+    assert progress.work
+    has_begun = progress.feedback or progress.work.tree != progress.work.base.view
+    return paragraphs(
+        run.source.briefing(task, run.state),
+        f"This task's own checks, which must pass: {_quoted(task.checks)}" if task.checks else "",
+        _already_failing(run),
+        prompt("earlier", feedback=progress.feedback) if has_begun else "",
+        f"You have {duration(timeout)} in all.",
+    )
+
+
+def _already_failing(run: Run) -> str:
+    failing: list[str] = []
+    for check in run.at_tip():
+        failing += sorted(check.results.failed) if check.passes else [f"`{check.command}`"]
+    return f"Already failing, and not yours to mend unless the task says so: {some(failing, 10)}" if failing else ""
+
+
+def _quoted(commands: tuple[str, ...]) -> str:
+    return ", ".join(f"`{command}`" for command in commands)

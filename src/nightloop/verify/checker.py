@@ -1,0 +1,130 @@
+"""Runs the user's commands in one worker's sandbox, on whichever tree a gate asks for."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from nightloop.journal import events as ev
+from nightloop.journal.events import Position, Work
+from nightloop.journal.file import Journal
+from nightloop.sandboxes.sandbox import Sandbox, users_command
+from nightloop.units import duration
+from nightloop.verify.evidence import CheckRun
+from nightloop.verify.output import Output
+from nightloop.verify.test_results.recording import Recording
+from nightloop.workspaces.workspace import Workspace
+
+
+class Checker:
+    """Made for one attempt at a task, or for what comes before the tasks."""
+
+    def __init__(
+        self, sandbox: Sandbox, workspace: Workspace, journal: Journal, *, task: str, folder: str, timeout: float
+    ) -> None:
+        self.sandbox = sandbox
+        self.workspace = workspace
+        self.journal = journal
+        self.task = task
+        self.folder = folder
+        self.timeout = timeout
+        self._tree = ""  # the one in the workspace
+        self._ran: tuple[str, ...] = ()  # on that tree, since it was checked out
+
+    def forget(self) -> None:
+        """For when something else has used the workspace."""
+        self._tree = ""
+
+    async def show(self, base: Position, tree: str) -> None:
+        """For reading: whatever the commands have left there may stay."""
+        if tree != self._tree:
+            await self._check_out(base, tree)
+
+    async def show_uncommitted(self, work: Work) -> None:
+        self.forget()
+        await self.workspace.show(work)
+
+    async def prepare(self, base: Position, tree: str, before: Sequence[str] = ()) -> None:
+        """Leaves a fresh checkout on which just those commands have run, since one may build what the next tests."""
+        if (self._tree, self._ran) == (tree, tuple(before)):
+            return
+        await self._check_out(base, tree)
+        for command in before:
+            self.log(await self.run(command, keep_going=True), "check", repeat=True)
+
+    async def run(self, command: str, *, keep_going: bool = False, timeout: float | None = None) -> CheckRun:
+        """With its results test by test. Follow it with `log`."""
+        recording = Recording(self.sandbox, command)
+        variables = await recording.start(keep_going)
+        run = await self._execute(command, variables, recording, timeout or self.timeout)
+        return replace(run, results=await recording.finish())
+
+    async def run_plain(self, command: str) -> CheckRun:
+        """With nothing added that could slow it. Follow it with `log`."""
+        return await self._execute(command, {}, None, self.timeout)
+
+    def log(
+        self,
+        run: CheckRun,
+        role: ev.CheckRole,
+        *,
+        files: ev.Files = "change",
+        gates: bool = False,
+        again: bool = False,
+        repeat: bool = False,
+        excused: set[str] | None = None,
+        number: float | None = None,
+    ) -> None:
+        failed = run.results.failed
+        tests_excused = len(failed & (excused or set()))
+        self.journal.write(
+            ev.CheckEnded(
+                task=self.task,
+                command=run.command,
+                role=role,
+                code=run.code,
+                seconds=run.seconds,
+                output=run.output[-1000:] if run.is_clean or repeat else run.output,
+                gates=gates,
+                number=number,
+                files=files,
+                again=again,
+                repeat=repeat,
+                tests_passed=len(run.results.passed),
+                tests_failed=len(failed) - tests_excused,
+                tests_excused=tests_excused,
+            )
+        )
+
+    def notice(self, kind: ev.NoticeKind, text: str) -> None:
+        """About the project rather than the task, so that it is told once."""
+        self.journal.write(ev.Notice(kind, text))
+
+    async def _check_out(self, base: Position, tree: str) -> None:
+        await self.workspace.check_out(Work(base, tree))
+        self._tree = tree
+        self._ran = ()
+
+    async def _execute(
+        self, command: str, variables: dict[str, str], recording: Recording | None, timeout: float
+    ) -> CheckRun:
+        self.journal.write(ev.CheckStarted(self.task, command))
+        self._ran += (command,)
+        env = {"CI": self.sandbox.env.get("CI", "true")}  # or some test runners would watch for changes for ever
+        shell = users_command(command, self.folder, env | variables)
+        output = Output()
+        code = None
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(timeout), self.sandbox.start(shell) as process:
+                async for chunk in process.output():
+                    output.add(chunk)
+                    if recording:
+                        recording.feed(chunk)
+                result = await process.result()
+                code = result.code
+                output.add(result.stderr.encode(errors="replace"))
+        except TimeoutError:
+            output.add(f"\n[stopped after {duration(timeout)}]".encode())
+        return CheckRun(command=command, code=code, seconds=round(time.monotonic() - started, 3), output=str(output))

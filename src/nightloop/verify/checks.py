@@ -1,0 +1,129 @@
+"""The project's checks must do no worse than on the base, and the task's own must pass."""
+
+from nightloop.journal.events import Position, Work
+from nightloop.outcomes import Rejected
+from nightloop.text import one_line, paragraphs, some
+from nightloop.units import count
+from nightloop.verify.blame import Blame
+from nightloop.verify.checker import Checker
+from nightloop.verify.evidence import CheckRun, Evidence
+from nightloop.verify.failures import Failure, best_of, failure, flaky_in, listed
+from nightloop.verify.gate import Candidate, Gate, Rewritten
+
+MOST_REWRITES = 2  # some formatters need a second pass
+
+
+class Checks(Gate):
+    def __init__(self, blame: Blame) -> None:
+        self.commands = blame.checks
+        self._blame = blame
+        self._never_settle: set[str] = set()  # files that differ after every run, like a log
+
+    async def measure(self, checker: Checker, tip: Position, baseline: Evidence) -> None:
+        worked = any(baseline.checks[command].works for command in self.commands if command in baseline.checks)
+        baseline.checks = {}
+        for command in self.commands:
+            baseline.checks[command] = await self._measure(checker, tip, command)
+        self._blame.require_a_working_check(worked, baseline)
+        for run in baseline.checks.values():
+            _report_known_failures(checker, run)
+
+    async def judge(self, candidate: Candidate) -> Rejected | Rewritten | None:
+        self._reuse_baseline(candidate)
+        for command in self._blame.commands(candidate):
+            if not candidate.runs(command):
+                await self._blame.run(candidate, command)
+                if rewritten := await self._take_rewrites(candidate):
+                    return rewritten
+            if found := await self._confirmed_failure(candidate, command):
+                return _rejection(candidate, found)
+            if rejected := self._accept(candidate, command):
+                return rejected
+        if rewritten_files := sorted(set(candidate.rewrites) - self._never_settle):
+            candidate.evidence.facts.append(f"The checks themselves rewrote: {some(rewritten_files, 20)}")
+        return None
+
+    async def _measure(self, checker: Checker, tip: Position, command: str) -> CheckRun:
+        before = self.commands[: self.commands.index(command)]
+        await checker.prepare(tip, tip.view, before)
+        first = await checker.run(command)
+        if first.is_clean or first.code is None:
+            checker.log(first, "check")
+            return first
+        checker.log(first, "check", repeat=True)
+        # A formatter may fail only because it had something to do.
+        rewritten = await checker.workspace.rewritten(Work(tip, tip.view))
+        await checker.prepare(tip, await checker.workspace.tree_with(tip.view, rewritten), before)
+        second = await checker.run(command, keep_going=True)
+        if not rewritten:
+            self._blame.note_flaky(checker, [first, second])
+        run = best_of([first, second])
+        checker.log(run, "check", excused=run.results.failed)
+        return run
+
+    def _reuse_baseline(self, candidate: Candidate) -> None:
+        """Only for all of the commands or none, since one may build what the next tests."""
+        attempt = candidate.attempt
+        unchanged = candidate.work.tree == candidate.baseline.tree and not attempt.has_installed
+        if unchanged and not attempt.task.checks:
+            for command in self.commands:
+                candidate.runs(command)[:] = [candidate.baseline.checks[command]]
+
+    async def _take_rewrites(self, candidate: Candidate) -> Rewritten | None:
+        workspace, work = candidate.checker.workspace, candidate.work
+        if not candidate.change.paths:
+            return None
+        rewritten = await workspace.rewritten(work)
+        files = {path: file for path, file in rewritten.items() if path not in self._never_settle}
+        if not files:
+            return None
+        candidate.rewrites += files
+        if restless := {path for path in files if candidate.rewrites.count(path) > MOST_REWRITES}:
+            self._never_settle |= restless
+            said = "The checks write something new into these at every run, which is left out of the commits"
+            candidate.checker.notice("warning", f"{said}: {some(sorted(restless))}")
+            return Rewritten(candidate.first_tree)
+        return Rewritten(await workspace.tree_with(work.tree, files))
+
+    async def _confirmed_failure(self, candidate: Candidate, command: str) -> Failure | None:
+        while True:
+            base = self._blame.base_of(candidate, command)
+            found = failure(best_of(candidate.runs(command)), base, candidate.change.paths)
+            if not found or not await self._blame.look_further(candidate, command, found.tests):
+                return found
+
+    def _accept(self, candidate: Candidate, command: str) -> Rejected | None:
+        """Takes a check with no lasting failure into the evidence, unless it passed by luck or by doing nothing."""
+        runs = candidate.runs(command)
+        run, base = best_of(runs), self._blame.base_of(candidate, command)
+        if not base and run.results.runners and not run.results.ran:
+            return Rejected(f"{_quoted(candidate, command)} ran no tests", f"`{command}` ran no tests:\n\n{run.output}")
+        flaky = flaky_in(runs)
+        if base and flaky and flaky.isdisjoint(base.results.tests):
+            feedback = Failure(runs[0], frozenset(flaky)).feedback()
+            said = f"These new tests pass only some of the time: {listed(flaky)}"
+            return Rejected(f"its new tests are flaky: {listed(flaky, 3)}", paragraphs(said, feedback))
+        self._blame.note_flaky(candidate.checker, runs)
+        candidate.evidence.checks[command] = run
+        if not run.passes:
+            candidate.evidence.doubts.append(f"`{command}` fails with or without the change, so it shows little.")
+        return None
+
+
+def _report_known_failures(checker: Checker, run: CheckRun) -> None:
+    failed = run.results.failed
+    if failed and run.works:
+        how_many = count(len(failed), "test")
+        checker.notice("warning", f"Already failing, so no task is blamed for {how_many}: {listed(failed)}")
+
+
+def _rejection(candidate: Candidate, found: Failure) -> Rejected:
+    feedback = found.feedback()
+    if gone := candidate.checker.journal.state.noticed("ignored", candidate.checker.task):
+        feedback += f"\n\nGit ignores these, so they were removed before the check: {gone[-1]}"
+    return Rejected(f"{_quoted(candidate, found.run.command)} {found.how}", feedback)
+
+
+def _quoted(candidate: Candidate, command: str) -> str:
+    """Masked before it is cut, or half of a secret would get through."""
+    return f"`{one_line(candidate.checker.journal.secrets.mask(command), 60)}`"

@@ -1,0 +1,37 @@
+"""Which gates a run has, in order: the cheap ones first, and the reviewer once the evidence is in."""
+
+from nightloop.agents.choose import Crew
+from nightloop.settings import Settings
+from nightloop.verify.blame import Blame
+from nightloop.verify.checks import Checks
+from nightloop.verify.gate import Gate
+from nightloop.verify.goal import Goal
+from nightloop.verify.guards import Guards
+from nightloop.verify.metric import Metric
+from nightloop.verify.missing_tests import MissingTests
+from nightloop.verify.old_tests import OldTests
+from nightloop.verify.proof import Proof
+from nightloop.verify.review import NoReview, Review
+from nightloop.verify.stop_hooks import StopHooks
+
+
+def choose_gates(settings: Settings, checks: tuple[str, ...], crew: Crew) -> list[Gate]:
+    blame = Blame(checks)
+    has_reviewer = settings.review != "never"
+    metric = settings.maximize or settings.minimize
+    gates: list[Gate] = [
+        Guards(discard_empty=settings.discard_empty, allow_empty=has_reviewer or settings.accept_empty),
+        StopHooks(crew.main.stop_hooks),
+        Checks(blame),
+        MissingTests(blame, has_reviewer),
+    ]
+    if metric:
+        gates.append(Metric(metric, checks, maximize=bool(settings.maximize)))
+    gates += [OldTests(blame), Proof(blame)]
+    if has_reviewer:
+        gates.append(Review(settings, same_agent=crew.reviewer is crew.main))
+    else:
+        gates.append(NoReview(exit_code_only=crew.main.plain))
+    if settings.until_check:
+        gates.append(Goal(settings.until_check, checks))
+    return gates

@@ -1,0 +1,102 @@
+"""A gate is one thing that finished work must pass. This is all that the engine knows of them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from nightloop.agents.agent import Call, Reply
+from nightloop.journal.events import Answer, Position, Work
+from nightloop.journal.state import TaskState
+from nightloop.outcomes import Setback
+from nightloop.task import Task
+from nightloop.verify.checker import Checker
+from nightloop.verify.evidence import CheckRun, Evidence
+from nightloop.workspaces.change import Change
+
+
+class Rewritten(Struct, frozen=True):
+    """The work has become another tree, which must pass every gate from the first."""
+
+    tree: str
+
+
+@dataclass(kw_only=True)
+class Attempt:
+    """One answer to one task. It may be judged on several bases, and no costly step is done twice for that."""
+
+    task: Task
+    answer: Answer
+    progress: TaskState
+    briefing: Callable[[], str]  # what its agent was told besides the task
+    checker: Checker
+    ask_reviewer: Callable[[Call], Awaitable[Reply]]
+    has_installed: bool  # so even the same files may not give the same results
+    runs: dict[tuple[str, str], list[CheckRun]] = field(default_factory=dict)  # by tree and command
+    verdicts: dict[tuple[str, ...], Setback | None] = field(default_factory=dict)  # by what was asked
+
+
+@dataclass(kw_only=True)
+class Candidate:
+    """An attempt's work on top of one base, as it would land."""
+
+    attempt: Attempt
+    work: Work
+    change: Change
+    on_tip: bool = True  # False while its base is work that has not landed, so that the baseline may be behind
+    baseline: Evidence = field(default_factory=Evidence)
+    evidence: Evidence = field(default_factory=Evidence)
+    rewrites: list[str] = field(default_factory=list)  # a path for each time that a check wrote over it
+    bases_checked: set[str] = field(default_factory=set)  # commands that have been run on the base for its sake
+    first_tree: str = ""  # before any check wrote over it
+
+    @property
+    def checker(self) -> Checker:
+        return self.attempt.checker
+
+    def runs(self, command: str, tree: str = "") -> list[CheckRun]:
+        """Those so far, on its own tree unless another is named."""
+        return self.attempt.runs.setdefault((tree or self.work.tree, command), [])
+
+
+class Gate:
+    """One object serves a whole run."""
+
+    commands: tuple[str, ...] = ()  # the baseline is measured again if these change
+
+    async def measure(self, checker: Checker, tip: Position, baseline: Evidence) -> None:
+        """Notes in the baseline what work on this tip will be compared with."""
+
+    async def judge(self, candidate: Candidate) -> Setback | Rewritten | None:
+        """None lets it pass. What was found goes into `candidate.evidence`."""
+        raise NotImplementedError
+
+
+def commands_of(gates: Sequence[Gate]) -> tuple[str, ...]:
+    return tuple(command for gate in gates for command in gate.commands)
+
+
+async def measure(gates: Sequence[Gate], checker: Checker, tip: Position, earlier: Evidence | None) -> Evidence:
+    commands = commands_of(gates)
+    baseline = Evidence(tree=tip.view, commands=commands)
+    if earlier and earlier.commands == commands:
+        baseline.checks = earlier.checks
+        baseline.metric_unit = earlier.metric_unit
+        baseline.metric_needs_checks = earlier.metric_needs_checks
+    for gate in gates:
+        await gate.measure(checker, tip, baseline)
+    return baseline
+
+
+async def judge(gates: Sequence[Gate], candidate: Candidate) -> Evidence | Setback:
+    candidate.first_tree = candidate.first_tree or candidate.work.tree
+    candidate.evidence = Evidence(commands=candidate.baseline.commands)
+    for gate in gates:
+        verdict = await gate.judge(candidate)
+        if isinstance(verdict, Rewritten):
+            candidate.work = Work(candidate.work.base, verdict.tree)
+            candidate.change = await candidate.checker.workspace.inspect(candidate.work)
+            return await judge(gates, candidate)
+        if verdict:
+            return verdict
+    return candidate.evidence

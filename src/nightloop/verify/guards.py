@@ -1,0 +1,46 @@
+"""What can be seen in the change itself, without running anything."""
+
+from nightloop.journal import events as ev
+from nightloop.outcomes import Discarded, Rejected, Setback
+from nightloop.text import some
+from nightloop.verify.gate import Candidate, Gate
+
+_DOUBTFUL_NOTICES: dict[ev.NoticeKind, str] = {
+    "patched": "It edited installed packages by hand",
+    "overwritten": "It may have undone other work that it conflicted with",
+}
+
+
+class Guards(Gate):
+    def __init__(self, *, discard_empty: bool, allow_empty: bool) -> None:
+        self._discard_empty = discard_empty
+        self._allow_empty = allow_empty
+
+    async def judge(self, candidate: Candidate) -> Setback | None:
+        change = candidate.change
+        for path in sorted(change.leaking):
+            candidate.checker.journal.write(ev.Notice("secret", path, candidate.checker.task))
+        if change.objections:
+            found = [f"{path} {why}" for path, why in change.objections.items()]
+            return Rejected(some(found, 2), "This cannot be committed:\n" + "\n".join(found[:20]))
+        if not change.paths and self._discard_empty:
+            return Discarded("nothing changed")
+        if not change.paths and not self._allow_empty:
+            feedback = "No file has changed, and this run has no reviewer to confirm that none had to."
+            return Rejected("nothing changed", f"{feedback} If the task was done already, answer `blocked` and say so.")
+        _note_doubts(candidate)
+        return None
+
+
+def _note_doubts(candidate: Candidate) -> None:
+    evidence = candidate.evidence
+    if not candidate.change.paths:
+        evidence.doubts.append("It changed no files.")
+    if candidate.attempt.answer.unfinished:
+        evidence.doubts.append("Its answer lists unfinished parts.")
+    if on_host := some(candidate.change.running_on_host(), 10):
+        evidence.doubts.append(f"It changed hooks, CI or editor settings: {on_host}")
+        evidence.notices.append(ev.Notice("host", on_host))
+    for kind, doubt in _DOUBTFUL_NOTICES.items():
+        if files := candidate.checker.journal.state.noticed(kind, candidate.checker.task):
+            evidence.doubts.append(f"{doubt}: {some(files)}")

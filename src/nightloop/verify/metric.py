@@ -1,0 +1,137 @@
+"""A loop's round is kept only if its metric beats the base's by more than the noise."""
+
+import statistics
+
+from nightloop.errors import Problem
+from nightloop.journal import events as ev
+from nightloop.journal.events import Position
+from nightloop.outcomes import Discarded, Rejected, Setback
+from nightloop.text import shorten
+from nightloop.units import count
+from nightloop.verify.checker import Checker
+from nightloop.verify.evidence import Evidence
+from nightloop.verify.failures import Failure
+from nightloop.verify.gate import Candidate, Gate
+from nightloop.verify.noise import is_gain
+from nightloop.verify.readings import last_reading
+
+STEADY_AFTER = 4  # readings that repeated an earlier one exactly, with none that did not
+
+
+class _Unreadable(Exception):
+    """Says why, with the command's output."""
+
+
+class Metric(Gate):
+    def __init__(self, command: str, checks: tuple[str, ...], *, maximize: bool) -> None:
+        self.commands = (command,)
+        self._command = command
+        self._checks = checks
+        self._sign = 1 if maximize else -1
+        self._first_readings: dict[str, float] = {}  # by tree
+        self._repeats = 0
+        self._is_noisy = False
+
+    async def measure(self, checker: Checker, tip: Position, baseline: Evidence) -> None:
+        if baseline.metric_needs_checks is None:
+            await checker.prepare(tip, tip.view)
+            alone = await checker.run_plain(self._command)
+            checker.log(alone, "metric", repeat=True)
+            reading = last_reading(alone.output) if alone.code == 0 else None
+            baseline.metric_needs_checks = not reading
+            if reading:
+                self._first_readings[tip.view] = reading.number
+                baseline.metric_unit = reading.unit
+        try:
+            baseline.metric = await self._read(checker, tip, tip.view, baseline)
+        except _Unreadable as error:
+            cause = f"The metric gave no number to start from: {shorten(str(error), 1000)}"
+            raise Problem(cause, "It must exit 0 and print a number; the last one counts.") from None
+
+    async def judge(self, candidate: Candidate) -> Setback | None:
+        try:
+            old, new, gained = await self._compare(candidate)
+        except _Unreadable as error:
+            return Rejected(str(error).partition(":\n")[0], str(error))
+        before, now = statistics.median(old), statistics.median(new)
+        readings = f", over {count(len(new), 'reading')} of each" if self._is_noisy else ""
+        if not gained and self._sign * now > self._sign * before:
+            return Discarded(f"{now:g} against {before:g} is within the noise{readings}")
+        if not gained:
+            return Discarded(f"{now:g} is no better than {before:g}{readings}")
+        evidence = candidate.evidence
+        evidence.metric = now
+        evidence.metric_unit = candidate.baseline.metric_unit
+        evidence.metric_needs_checks = candidate.baseline.metric_needs_checks
+        evidence.facts.append(f"`{self._command}` went from {before:g} to {now:g}{readings}.")
+        return None
+
+    async def _compare(self, candidate: Candidate) -> tuple[list[float], list[float], bool]:
+        """The old readings, the new ones, and whether they show a gain."""
+        checker, work, baseline = candidate.checker, candidate.work, candidate.baseline
+        assert baseline.metric is not None
+        self._first_readings.setdefault(work.base.view, baseline.metric)
+        old: list[float] = []
+        new = [await self._read(checker, work.base, work.tree, baseline)]
+        is_steady = self._repeats and not self._is_noisy
+        if is_steady and self._sign * new[0] <= self._sign * baseline.metric:
+            return [baseline.metric], new, False
+        while True:
+            # Old and new take turns at going first, so that a drift favours neither.
+            if len(old) < len(new) or (len(old) == len(new) and len(old) % 2):
+                old.append(await self._read_base(candidate))
+            else:
+                new.append(await self._read(checker, work.base, work.tree, baseline, repeat=True))
+            gained = self._verdict(old, new) if len(old) == len(new) else None
+            if gained is not None:
+                return old, new, gained
+
+    def _verdict(self, old: list[float], new: list[float]) -> bool | None:
+        if self._is_noisy:
+            return is_gain([self._sign * each for each in old], [self._sign * each for each in new])
+        if self._repeats < STEADY_AFTER:
+            return None
+        return self._sign * new[0] > self._sign * old[0]
+
+    async def _read_base(self, candidate: Candidate) -> float:
+        base = candidate.work.base
+        try:
+            return await self._read(candidate.checker, base, base.view, candidate.baseline, "base", repeat=True)
+        except _Unreadable as error:
+            cause = f"The metric has stopped working, through no round's doing: {shorten(str(error), 1000)}"
+            raise Problem(cause, "Put that right, then run the same command to carry on: no work is lost.") from None
+
+    async def _read(
+        self,
+        checker: Checker,
+        base: Position,
+        tree: str,
+        baseline: Evidence,
+        files: ev.Files = "change",
+        repeat: bool = False,
+    ) -> float:
+        """In the unit of the run's first reading."""
+        await checker.prepare(base, tree, self._checks if baseline.metric_needs_checks else ())
+        run = await checker.run_plain(self._command)
+        reading = last_reading(run.output) if run.code == 0 else None
+        if reading and baseline.metric is None and not baseline.metric_unit:
+            baseline.metric_unit = reading.unit
+        number = reading.in_unit(baseline.metric_unit) if reading else None
+        checker.log(run, "metric", files=files, gates=files == "change", repeat=repeat, number=number)
+        if run.code != 0:
+            raise _Unreadable(Failure(run).feedback())
+        if not reading:
+            raise _Unreadable(f"`{self._command}` printed no number:\n\n{run.output}")
+        if number is None:
+            units = f"{reading.unit!r}, which cannot be compared with {baseline.metric_unit!r}"
+            raise _Unreadable(f"`{self._command}` now counts in {units}:\n\n{run.output}")
+        self._learn(tree, number)
+        return number
+
+    def _learn(self, tree: str, number: float) -> None:
+        if tree not in self._first_readings:
+            self._first_readings[tree] = number
+        elif self._first_readings[tree] == number:
+            self._repeats += 1
+        else:
+            self._is_noisy = True

@@ -1,0 +1,68 @@
+"""Where a task has changed tests or check settings, the old ones are run on its code. This rejects nothing."""
+
+from nightloop.text import some
+from nightloop.verify.blame import Blame
+from nightloop.verify.failures import failure, listed
+from nightloop.verify.gate import Candidate, Gate
+from nightloop.verify.test_files import Files, changed_scripts, files_with_tests, old_settings, tests_of
+
+
+class OldTests(Gate):
+    def __init__(self, blame: Blame) -> None:
+        self._blame = blame
+
+    async def judge(self, candidate: Candidate) -> None:
+        self._report_scripts(candidate)
+        paths, evidence = candidate.change.paths, candidate.evidence
+        tests = await tests_of(candidate, "old")
+        restored = {path: file for path, file in tests.items() if paths[path].old.exists}
+        restored |= await old_settings(candidate, self._blame.checks)
+        if not restored:
+            return
+        names = some(sorted(restored), 10)
+        can_run = any(candidate.baseline.checks[command].works for command in self._blame.checks)
+        if not can_run or not candidate.checker.workspace.is_copy:
+            await _report_untried(candidate, sorted(restored))
+            return
+        deleted = [path for path in tests if not paths[path].new.exists]
+        if deleted and not any(run.results.tests for run in evidence.checks.values()):
+            evidence.report(f"Test files were deleted: {some(deleted, 10)}")
+        # A test that was moved to a new file would otherwise be there twice.
+        added = {path: tests[path] for path in files_with_tests(candidate) & tests.keys() if not paths[path].old.exists}
+        await self._try(candidate, restored | added, names)
+
+    async def _try(self, candidate: Candidate, files: Files, names: str) -> None:
+        tree = await candidate.checker.workspace.tree_with(candidate.work.tree, files)
+        if tree == candidate.work.base.view:
+            candidate.evidence.facts.append(f"Only tests or check settings were changed: {names}")
+            return
+        failures = []
+        for command in self._blame.checks:
+            base = candidate.baseline.checks[command]
+            found = failure(await self._blame.run_on(candidate, command, tree, "old tests"), base)
+            if found and not found.tests:
+                failures.append(f"`{command}` {found.how}")
+            elif found and (tests := found.tests - self._blame.flaky):
+                failures.append(f"these now fail: {listed(tests, 20)}")
+        if failures:
+            candidate.evidence.report(f"With {names} as before the change, {'; '.join(failures)}")
+        else:
+            candidate.evidence.facts.append(f"The checks also pass with {names} as before the change.")
+
+    def _report_scripts(self, candidate: Candidate) -> None:
+        """A task's own check, a metric and a goal have no earlier result to be held to."""
+        commands = {*candidate.attempt.task.checks, *candidate.baseline.commands} - set(self._blame.checks)
+        if scripts := changed_scripts(candidate, commands):
+            candidate.evidence.report(f"A script that judges the work was changed: {some(scripts)}")
+
+
+async def _report_untried(candidate: Candidate, paths: list[str]) -> None:
+    """With no way to run the old ones, all that can be said is that they did more than grow."""
+    read = candidate.checker.workspace.read
+    rewritten = []
+    for path in paths:
+        old, new = [set((await read(file)).splitlines()) for file in candidate.change.paths[path]]
+        if old - new:
+            rewritten.append(path)
+    if rewritten:
+        candidate.evidence.report(f"Tests or check settings were rewritten or removed: {some(rewritten, 10)}")

@@ -1,0 +1,157 @@
+"""A second opinion on whether the task was done, from a fresh call that can only read."""
+
+import asyncio
+import uuid
+from collections import deque
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from nightloop.agents.agent import Call
+from nightloop.journal import events as ev
+from nightloop.journal.file import read_steps
+from nightloop.outcomes import Mishap, Rejected, Setback
+from nightloop.prompts import prompt, schema
+from nightloop.settings import Settings
+from nightloop.text import bullets, one_line, paragraphs, shorten, some
+from nightloop.units import count
+from nightloop.verify.evidence import CheckRun, Evidence
+from nightloop.verify.failures import listed
+from nightloop.verify.gate import Candidate, Gate
+
+
+class _Requirement(msgspec.Struct):
+    text: str
+    result: Literal["met", "unmet", "needs a person"]
+
+
+class _Verdict(msgspec.Struct):
+    verdict: Literal["pass", "fail"]
+    reason: str
+    requirements: list[_Requirement] = []
+    for_user: str = ""
+
+    def those_that(self, result: str) -> str:
+        return "; ".join(each.text for each in self.requirements if each.result == result)
+
+
+class Review(Gate):
+    def __init__(self, settings: Settings, *, same_agent: bool) -> None:
+        self._settings = settings
+        self._same_agent = same_agent
+
+    async def judge(self, candidate: Candidate) -> Setback | None:
+        evidence, verdicts = candidate.evidence, candidate.attempt.verdicts
+        if self._settings.review == "auto" and evidence.proof and not evidence.doubts:
+            return None
+        # A pass holds on another base, unless that raises new doubts. A failure may have been that base's doing.
+        question = (*evidence.doubts, *candidate.change.paths)
+        on_this_tree = (*question, candidate.work.tree)
+        if question not in verdicts:
+            setback = verdicts.get(on_this_tree) or await self._ask(candidate)
+            verdicts[on_this_tree if setback else question] = setback
+            if setback:
+                return setback
+        evidence.reviewed = True
+        return None
+
+    async def _ask(self, candidate: Candidate) -> Setback | None:
+        task, checker = candidate.attempt.task, candidate.checker
+        await checker.show(candidate.work.base, candidate.work.tree)
+        transcript = await asyncio.to_thread(_transcript, checker.journal.folder, task.id)
+        workers_model = task.model or self._settings.model if self._same_agent else None
+        call = Call(
+            role="review",
+            prompt=_question(candidate, transcript),
+            instructions=prompt("review"),
+            schema=schema("verdict"),
+            session=str(uuid.uuid4()),
+            model=self._settings.review_model or workers_model,
+            timeout=self._settings.timeout,
+        )
+        reply = await candidate.attempt.ask_reviewer(call)
+        if isinstance(reply.setback, Rejected | Mishap):  # the reviewer's failing, which the worker cannot put right
+            return Mishap(f"no verdict from the reviewer: {reply.setback.reason}")
+        if reply.setback:
+            return reply.setback
+        try:
+            verdict = msgspec.convert(reply.output, _Verdict)
+        except msgspec.ValidationError as error:
+            return Mishap(f"no verdict from the reviewer: {error}")
+        reviewed = _reviewed(task.id, self._why(candidate.evidence), verdict)
+        checker.journal.write(reviewed)
+        if reviewed.passed:
+            return None
+        return Rejected(
+            f"the reviewer failed it: {one_line(reviewed.reason)}", f"A reviewer failed it: {reviewed.reason}"
+        )
+
+    def _why(self, evidence: Evidence) -> str:
+        if self._settings.review == "always":
+            return "every task is reviewed"
+        return "there were doubts" if evidence.doubts else "nothing proves it"
+
+
+class NoReview(Gate):
+    """Under --review never, sends back what only a reviewer could have let through."""
+
+    def __init__(self, *, exit_code_only: bool) -> None:
+        self._exit_code_only = exit_code_only
+
+    async def judge(self, candidate: Candidate) -> Rejected | None:
+        unfinished, evidence = candidate.attempt.answer.unfinished, candidate.evidence
+        if unfinished:
+            feedback = prompt("unfinished", parts=bullets(unfinished))
+            return Rejected(f"parts are unfinished: {one_line('; '.join(unfinished))}", feedback)
+        if self._exit_code_only and not evidence.is_checked:
+            reason = "only an exit code says it is done; add a --check that passes, or a --reviewer"
+            return Rejected(reason, hopeless=not evidence.checks)
+        return None
+
+
+def _reviewed(task: str, why: str, verdict: _Verdict) -> ev.Reviewed:
+    unmet, for_a_person = verdict.those_that("unmet"), verdict.those_that("needs a person")
+    return ev.Reviewed(
+        task=task,
+        why=why,
+        passed=verdict.verdict == "pass" and not unmet,
+        reason=shorten(paragraphs(verdict.reason, unmet and f"Not met: {unmet}"), 3000),
+        for_user=shorten(paragraphs(verdict.for_user, for_a_person and f"Only a person can do: {for_a_person}"), 2000),
+    )
+
+
+def _question(candidate: Candidate, transcript: str) -> str:
+    attempt, evidence = candidate.attempt, candidate.evidence
+    earlier = attempt.progress.last_review
+    sections = {
+        "task": shorten(attempt.task.text, 20_000),
+        "what_the_agent_was_told": shorten(attempt.briefing(), 24_000),
+        "agent_answer": msgspec.json.encode(attempt.answer).decode(),
+        "agent_said_earlier": bullets(each for each in attempt.progress.for_user if each != attempt.answer.for_user),
+        "your_earlier_verdict": f"Fail: {earlier.reason}" if earlier and not earlier.passed else "",
+        "doubts": bullets(evidence.doubts),
+        "measured": bullets([*map(_result, evidence.checks.values()), evidence.proof, *evidence.facts]),
+        "agent_transcript": transcript,
+        "changed_files": some(list(candidate.change.paths), 200) or "(none)",
+        "diff": candidate.change.patch,
+    }
+    shown = (f"<{name}>\n{text.rstrip()}\n</{name}>" for name, text in sections.items() if text)
+    return paragraphs("Was this task done?", *shown)
+
+
+def _result(run: CheckRun) -> str:
+    passed, failed = run.results.passed, run.results.failed
+    if failed:
+        return (
+            f"`{run.command}` passes {count(len(passed), 'test')}. These fail without the change too: {listed(failed)}"
+        )
+    if passed and run.passes:
+        return f"`{run.command}` passes {count(len(passed), 'test')}."
+    how = "passes" if run.passes else "fails"
+    return f"`{run.command}` {how}, by its exit code. {one_line(run.output[-500:], 500)}"
+
+
+def _transcript(folder: Path, task: str) -> str:
+    steps = (step for step in read_steps(folder, task) if step.role == "work" and step.kind != "prompt")
+    return "\n".join(f"[{step.kind}] {step.text}" for step in deque(steps, 40))[-16_000:] or "(it did nothing)"

@@ -1,0 +1,42 @@
+"""A project's Stop hook that refuses is a failed check."""
+
+import asyncio
+
+from nightloop.agents.stop_hooks import ask_again, refusal
+from nightloop.outcomes import Rejected
+from nightloop.text import one_line, paragraphs
+from nightloop.verify.evidence import CheckRun
+from nightloop.verify.gate import Candidate, Gate
+
+
+class StopHooks(Gate):
+    def __init__(self, hooks: tuple[str, ...]) -> None:
+        self._hooks = hooks
+
+    async def judge(self, candidate: Candidate) -> Rejected | None:
+        progress = candidate.attempt.progress
+        reason = progress.refusal
+        if reason and progress.heard_stop_hook and self._hooks:
+            candidate.evidence.doubts.append(
+                f"A Stop hook asked for this, but did not insist: {one_line(reason, 1000)}"
+            )
+            reason = await self._ask_again(candidate)
+        if not reason:
+            return None
+        if candidate.on_tip:
+            candidate.checker.log(CheckRun(command="Stop", code=2, output=reason), "hook", gates=True)
+        return Rejected(f"a Stop hook refused: {one_line(reason)}", f"The project's Stop hook refused:\n\n{reason}")
+
+    async def _ask_again(self, candidate: Candidate) -> str:
+        checker = candidate.checker
+        await checker.show_uncommitted(candidate.work)
+        reasons = []
+        for hook in self._hooks:
+            command = ask_again(hook, checker.sandbox, checker.folder, candidate.attempt.progress.session or "")
+            try:
+                async with asyncio.timeout(checker.timeout):
+                    result = await checker.sandbox.run(command)
+            except TimeoutError:
+                return candidate.attempt.progress.refusal
+            reasons.append(refusal(result.code, result.output, result.stderr))
+        return paragraphs(*reasons)
