@@ -1,5 +1,6 @@
 # The real test runners that the readers in verify/test_results are tested against.
-NODE_RUNNERS = jest@30.2.0 vitest@3.2.4
+# Left to itself Vitest takes Vite 7, which needs a later Node than the 18 of Debian 12.
+NODE_RUNNERS = jest@30.2.0 vitest@3.2.4 vite@6.4.1 yarn@1.22.22
 
 .PHONY: runners
 
