@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any
@@ -34,6 +35,7 @@ def quietly(observer: Callable[..., None]) -> Callable[..., None]:
         with contextlib.suppress(Exception):
             observer(*args, **kwargs)
 
+    vars(guarded)["__signature__"] = inspect.signature(observer)  # old pluggy does not unwrap
     return guarded
 
 
