@@ -74,13 +74,15 @@ def test_json_is_passed_on_and_the_cache_works(go):
 def test_packages_that_fail_outside_any_test_are_broken(go):
     files = {
         "x/build/x_test.go": source("x", "func TestX(t *testing.T) { missing() }"),
+        "x/untested/x.go": "package x\nvar _ = absent\n",
         "x/vet/x_test.go": source("x", 'func TestX(t *testing.T) { t.Logf("%d", "a") }'),
         "x/init/x_test.go": source("x", 'func init() { panic("early") }\nvar _ testing.T'),
     }
-    recorded = go("GOFLAGS= go test ./x/... 2>errors; grep -q missing errors", files)
+    recorded = go("GOFLAGS= go test ./x/... 2>errors && grep -q missing errors", files, True)
     assert (recorded.code, set(recorded.outcomes.values())) == (0, {"broken"})
     details = {test.id: test.detail for test in recorded.results.tests.values()}
     assert "undefined: missing" in details["example.com/m/x/build"]
+    assert "undefined: absent" in details["example.com/m/x/untested"]
     assert "wrong type" in details["example.com/m/x/vet"]
     assert "panic: early" in details["example.com/m/x/init"]
 

@@ -30,7 +30,7 @@ def wrap(program: str, arguments: list[str], keep_going: bool) -> Wrapper | None
 
 
 class Cargo(Wrapper):
-    failure_code = 101
+    failure_codes = (101,)
     prompt = b" ... "
 
     def __init__(self, asked: CargoArguments) -> None:
@@ -47,10 +47,12 @@ class Cargo(Wrapper):
 
     def read(self, line: str, stream: int) -> None:
         text = without_colour(line)
+        # With two pipes, the JSON message that ends the build can overtake this line.
+        is_late = not self._announced and text.startswith("    Finished ")
         if self._building and text.startswith('{"reason":'):
             self._read_message(text)
             line = line if self._asked.wants_json else ""
-        elif self._building:
+        elif self._building or is_late:
             self._read_build(text)
             line = "" if self._asked.quiet and _STATUS.match(text) else line
         else:

@@ -19,7 +19,7 @@ def wrap(program: str, arguments: list[str], keep_going: bool) -> Wrapper | None
 
 
 class Ctest(Wrapper):
-    failure_code = 8
+    failure_codes = (8,)
 
     def __init__(self, arguments: list[str], keep_going: bool) -> None:
         dropped = _QUIET | {"--stop-on-failure"} if keep_going else _QUIET

@@ -13,6 +13,7 @@ from .process import show
 from .records import Detail, Record
 from .wrapper import STDERR, STDOUT, Wrapper
 
+_OLD_BUILD_FAILURE = 2  # the exit code of Go 1.19
 _NOT_BUILT = re.compile(r"FAIL\t(\S+) \[(?:build|setup) failed\]")
 _HEADING = re.compile(r"# \[?([^\s\]]+?)(?:_test)?[\s\]]")
 
@@ -23,7 +24,7 @@ def wrap(program: str, arguments: list[str], keep_going: bool) -> Wrapper | None
 
 
 class Go(Wrapper):
-    failure_code = 1
+    failure_codes = (1, _OLD_BUILD_FAILURE)
 
     def __init__(self, program: str, asked: GoArguments) -> None:
         self.arguments = asked.with_json()
@@ -59,6 +60,8 @@ class Go(Wrapper):
             explained = any(result.failed for result in package.results)
             if package.outcome == "failed" and not explained:
                 results.append(Record(path, "broken", detail=self._why_broken(path)))
+        if code == _OLD_BUILD_FAILURE:
+            results += self._broken_without_tests()
         self._show_packages()
         failed = any(package.outcome == "failed" for package in self._packages.values())
         if failed and self._names_packages and not self._said_fail:
@@ -86,6 +89,12 @@ class Go(Wrapper):
             self._compiled = heading[1]
         for path in {"", self._compiled}:
             self._messages.setdefault(path, Detail()).add(line)
+
+    def _broken_without_tests(self) -> list[Record]:
+        """Only the compiler names these."""
+        unreported = sorted(self._messages.keys() - self._packages.keys() - {""})
+        messages = {path: str(self._messages[path]) for path in unreported}
+        return [Record(path, "broken", detail=text) for path, text in messages.items()]
 
     def _why_broken(self, path: str) -> str:
         printed = str(self._packages[path].detail)

@@ -27,7 +27,7 @@ def main(locale: str, program: str, arguments: list[str]) -> None:
     results = wrapper.finish(code)
     records.replace(results)
 
-    explained = code == wrapper.failure_code and any(result.failed for result in results)
+    explained = code in wrapper.failure_codes and any(result.failed for result in results)
     if keep_going and explained:
         code = 0
     _exit_with(code)

@@ -11,7 +11,7 @@ STDERR = 2
 
 
 class Wrapper:
-    failure_code: int  # the runner's exit code when tests have failed
+    failure_codes: tuple[int, ...]  # what the runner exits with when tests have failed
     prompt = b"\n"  # an unfinished line that ends like this is read without waiting for the rest
     arguments: list[str]
     note: Callable[[Record], None]  # for what is known so far, in case the check is killed
