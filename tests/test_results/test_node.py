@@ -13,9 +13,9 @@ RUN = {
     "node:test": "node --test",
 }
 HEADER = {
-    "jest": "const assert = require('assert'); const after = afterAll;\n",
-    "vitest": "const assert = require('assert'); const after = afterAll;\n",
-    "node:test": "const assert = require('assert'); const { after, describe, it } = require('node:test');\n",
+    "jest": "const after = afterAll;",
+    "vitest": "const after = afterAll;",
+    "node:test": "const { after, describe, it } = require('node:test');",
 }
 MIXED = """
 describe('sums', () => {
@@ -52,7 +52,8 @@ def installed(record):
 
 
 def sources(runner, **files):
-    return {f"src/{name}.test.js": HEADER[runner] + text for name, text in files.items()}
+    header = f"const assert = require('assert'); {HEADER[runner]}\n"
+    return {f"src/{name}.test.js": header + text for name, text in files.items()}
 
 
 def without_hooks(command):
@@ -66,12 +67,12 @@ def words(output):
 
 @each_runner
 def test_each_test_is_recorded_and_the_check_is_unchanged(record, runner):
-    files = sources(
-        runner,
-        a=MIXED,
-        load="throw new Error('cannot load');",
-        hook="describe('db', () => { after(() => { throw new Error('cannot close'); }); it('reads', () => {}); });",
-    )
+    hook = """
+    describe('db', () => {
+      after(() => { throw new Error('cannot close'); });
+      it('reads', () => {});
+    });"""
+    files = sources(runner, a=MIXED, load="throw new Error('cannot load');", hook=hook)
     recorded = record(RUN[runner], files)
     assert recorded.results.runners == {runner}
     assert recorded.outcomes == MIXED_OUTCOMES | {
@@ -93,10 +94,10 @@ def test_each_test_is_recorded_and_the_check_is_unchanged(record, runner):
 
 @each_runner
 def test_a_script_that_replaces_node_options_in_a_subfolder_behind_make_and_npm(record, runner):
-    command = RUN[runner].replace("node_modules/.bin/", "")
+    script = "NODE_OPTIONS=--no-warnings " + RUN[runner].replace("node_modules/.bin/", "")
     files = {
         "Makefile": "test:\n\tcd src && npm test\n",
-        "src/package.json": json.dumps({"scripts": {"test": f"NODE_OPTIONS=--no-warnings {command}"}}),
+        "src/package.json": json.dumps({"scripts": {"test": script}}),
     }
     recorded = record("make test", files | sources(runner, a=PASSING))
     assert (recorded.code, recorded.outcomes) == (0, {"src/a.test.js > works": "passed"})
@@ -108,14 +109,16 @@ def test_a_run_that_a_test_starts_is_not_recorded(record, runner):
     it('starts a runner', () => {
       const env = { ...process.env, NODE_TEST_CONTEXT: undefined };
       assert.strictEqual(env.NODE_OPTIONS, undefined);
-      assert.match(String(require('child_process').execSync('node --test inner.js', { env })), /pass 1/);
+      const output = require('child_process').execSync('node --test inner.js', { env });
+      assert.match(String(output), /pass 1/);
     });"""
     files = sources(runner, a=outer) | {"inner.js": HEADER["node:test"] + PASSING}
     assert record(RUN[runner], files).outcomes == {"src/a.test.js > starts a runner": "passed"}
 
 
-@pytest.mark.parametrize(("runner", "bail"), [("jest", "--bail"), ("vitest", "--bail=1"), ("node:test", "")])
-def test_keep_going_runs_every_test_and_the_next_step(record, runner, bail):
+@each_runner
+def test_keep_going_runs_every_test_and_the_next_step(record, runner):
+    bail = "" if runner == "node:test" else "--bail=1"
     files = sources(runner, a=MIXED, b=FAILING)
     recorded = record(f"{RUN[runner]} {bail} && echo next step", files, keep_going=True)
     assert recorded.outcomes == MIXED_OUTCOMES | {"src/b.test.js > fails": "failed"}
@@ -153,8 +156,8 @@ def test_a_file_that_exits_on_import_has_no_tests(record, runner):
 
 
 def test_commands_that_run_no_tests_record_nothing(record):
-    command = "PATH=$PATH:node_modules/.bin; jest --version && jest --listTests && vitest -v && vitest list --globals"
-    recorded = record(command, sources("jest", a=PASSING))
+    command = "jest --version && jest --listTests && vitest -v && vitest list --globals"
+    recorded = record(f"PATH=$PATH:node_modules/.bin; {command}", sources("jest", a=PASSING))
     assert (recorded.code, recorded.results.runners) == (0, set())
 
 
@@ -164,21 +167,23 @@ def test_projects_have_their_names_in_the_ids_and_configured_reporters_still_run
             projects: [{ displayName: 'one' }, { displayName: 'two' }],
             reporters: ['./reporter.js'],
         };""",
-        "reporter.js": "module.exports = class { onRunComplete() { console.log('own reporter'); } };",
+        "reporter.js": "module.exports = class { onRunComplete() { console.log('mine'); } };",
         "vitest.config.mjs": """export default { test: {
             projects: [{ test: { name: 'three', globals: true } }],
             reporters: ['tap-flat'],
         } };""",
     }
     recorded = record("node node_modules/jest/bin/jest.js && npx vitest run", files)
-    assert recorded.outcomes == {f"[{name}] src/a.test.js > works": "passed" for name in ("one", "two", "three")}
-    assert recorded.output.startswith("own reporter\nTAP version")
+    projects = ("one", "two", "three")
+    assert recorded.outcomes == {f"[{name}] src/a.test.js > works": "passed" for name in projects}
+    assert recorded.output.startswith("mine\nTAP version")
 
 
 def test_node_test_names_the_file_that_ran_and_counts_a_test_with_subtests(record):
     helper = "module.exports = () => it('shared', (t) => t.test('part', () => {}));"
     files = sources("node:test", a="require('../helper')();", b="require('../helper')();")
-    recorded = record("node --test --test-reporter=dot", files | {"helper.js": HEADER["node:test"] + helper})
+    files["helper.js"] = HEADER["node:test"] + helper
+    recorded = record("node --test --test-reporter=dot", files)
     assert recorded.output == "....\n"
     assert recorded.results.passed == {
         f"src/{name}.test.js > {title}" for name in "ab" for title in ("shared", "shared > part")
@@ -189,7 +194,8 @@ def test_files_that_use_node_test_are_run_one_by_one(record):
     files = sources("node:test", a=MIXED, late=f"{PASSING} throw new Error('late');") | {
         "b.mjs": "import test from 'node:test'; test('half a pair \\ud83d', () => {});"
     }
-    recorded = record("node src/a.test.js && node b.mjs && node src/late.test.js", files, keep_going=True)
+    command = "node src/a.test.js && node b.mjs && node src/late.test.js"
+    recorded = record(command, files, keep_going=True)
     assert recorded.outcomes == MIXED_OUTCOMES | {
         "b.mjs > half a pair \ufffd": "passed",
         "src/late.test.js": "broken",
@@ -219,4 +225,5 @@ def test_a_script_that_replaces_node_options_behind_yarns_own_node(record):
     files = sources("node:test", a=PASSING) | {
         "package.json": json.dumps({"scripts": {"test": "NODE_OPTIONS=--no-warnings node --test"}})
     }
-    assert record("node_modules/.bin/yarn --offline test", files).outcomes == {"src/a.test.js > works": "passed"}
+    recorded = record("node_modules/.bin/yarn --offline test", files)
+    assert recorded.outcomes == {"src/a.test.js > works": "passed"}

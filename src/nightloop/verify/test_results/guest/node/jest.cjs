@@ -22,19 +22,22 @@ function hasOtherComplaint(scheduler, { snapshot, wasInterrupted }) {
   return scheduler._dispatcher.hasErrors() || obsoleteSnapshots || wasInterrupted;
 }
 
-async function recordRun(scheduler, recorder, run) {
+// An async function would show in the stack of a test that fails.
+function recordRun(scheduler, recorder, run) {
   const onTestResult = recorder.guard((test, result) => recordFile(recorder, test, result));
+  const onEnd = recorder.guard((results) => {
+    if (recorder.excusesFailure && !hasOtherComplaint(scheduler, results)) {
+      results.success = true;
+    }
+  });
   scheduler.addReporter({ onTestResult });
   if (KEEP_GOING) {
     scheduler._bailIfNeeded = async () => {};
   }
-  const results = await run();
-  recorder.guard(() => {
-    if (recorder.excusesFailure && !hasOtherComplaint(scheduler, results)) {
-      results.success = true;
-    }
-  })();
-  return results;
+  return run().then((results) => {
+    onEnd(results);
+    return results;
+  });
 }
 
 // Jest exports no class, so it is taken from a scheduler that is made for the purpose.
