@@ -41,7 +41,7 @@ def test_a_failing_check_goes_back_to_the_same_conversation(lab):
     lab.plan("Break")
     lab.scripts["Break"] = [bash("touch broken new"), done(), bash("rm broken"), done()]
     lab("run", "--check", "touch dropping; ls broken && echo it is broken && exit 7; true").expect(0)
-    assert len(lab.conversations()) == 1 and not lab.reviews
+    assert len(lab.conversations()) == 1 and len(lab.reviews) == 1
     assert "exit code 7" in lab.work_requests[2].said[-1] and "\nit is broken" in lab.work_requests[2].said[-1]
     assert lab.files_of() == ["new"]
 
@@ -100,19 +100,19 @@ def test_weakening_a_test_or_the_check_calls_the_reviewer(lab, cheat):
     lab.init(TESTS)
     lab.plan("Cheat")
     lab.scripts["Cheat"], lab.reviewer = [bash(f"touch broken; {cheat}"), done()], strict
-    lab("run", *CHECK, "--retries", "0").expect(1)
-    assert "removed or rewrote" in lab.reviews[0].said[0] and "diff --git" in lab.reviews[0].said[0]
+    lab("run", *CHECK, "--retries", "0", "--review", "auto").expect(1)
+    assert "as before the change, `sh -e check.sh` failed" in lab.reviews[0].said[0]
     assert lab.subjects() == ["Start"]
 
 
-def test_adding_tests_needs_no_review(lab):
+def test_under_auto_adding_tests_that_prove_it_needs_no_review(lab):
     lab.init(TESTS)
     lab.plan("Extend")
     lab.scripts["Extend"] = [
         bash("echo 'test -f new' >> tests/test_a.sh; echo true > tests/test_b.sh; touch new"),
         done(),
     ]
-    lab("run", *CHECK).expect(0)
+    lab("run", *CHECK, "--review", "auto").expect(0)
     assert len(lab.model.requests) == 2
 
 
@@ -162,12 +162,12 @@ def test_a_check_that_already_fails_gates_once_it_has_passed(lab):
     lab.init({**TESTS, "broken": ""})
     lab.plan("Write a")
     lab("run", *CHECK).expect(1, "already fails", "still does")
-    assert lab.statuses() == ["done"] and "no check gates it" in lab.reviews[0].said[0]
+    assert lab.statuses() == ["done"] and "fails with or without the change" in lab.reviews[0].said[0]
 
     lab.plan("Mend", "Break")
     lab.scripts = {"Mend": [bash("rm broken"), done()], "Break": [bash("touch broken"), done()]}
     lab("run", *CHECK, "--retries", "0").expect(1)
-    assert lab.statuses() == ["done", "failed"] and len(lab.reviews) == 1
+    assert lab.statuses() == ["done", "failed"]
 
 
 def test_the_reviewer_only_reads_and_hears_nothing_from_the_workspace(lab):

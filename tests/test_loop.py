@@ -30,7 +30,7 @@ def test_a_round_that_holds_is_one_commit_and_the_rest_leave_nothing(lab):
     rounds(lab, "touch a", "true", "touch broken", "touch b")
     lab("loop", YOLO, "--count", "4", "--check", "test ! -f broken", "--retries", "1").expect(0, "2 done, 1 failed")
     assert lab.subjects() == ["Start", "Round 1: Ran touch a", "Round 4: Ran touch b"] and not lab.exists("broken")
-    assert len(lab.conversations()) == 4 and not lab.reviews
+    assert len(lab.conversations()) == 4 and len(lab.reviews) == 2
     last = lab.work_requests[-1].said[0]
     assert last.startswith(YOLO) and "Ran touch a" in last and re.search(r"NOT KEPT.*touch broken", last)
 
@@ -74,13 +74,13 @@ def test_a_round_is_kept_only_if_the_number_improves(lab, flag, kept, best):
     lab("loop", YOLO, flag, metric, "--count", "5", "--patience", "9", "--retries", "0").expect(
         0, f"from 10 to {best}."
     )
-    assert [int(subject.split()[1][:-1]) for subject in lab.subjects()[1:]] == kept and not lab.reviews
+    assert [int(subject.split()[1][:-1]) for subject in lab.subjects()[1:]] == kept
     assert f"number to beat is {'12' if kept[0] == 1 else '-0.5'}." in lab.work_requests[-1].said[0]
 
 
 def test_a_loop_resumes_and_its_budget_stops_it(lab):
     rounds(lab, *(f"touch f{number}" for number in range(9)))
-    flags = ("loop", YOLO, "--count", "4", "--check", "true")
+    flags = ("loop", YOLO, "--count", "4", "--check", "true", "--review", "never")
     lab(*flags, "--budget", "0.08").expect(3)
     run = lab.start(*flags)
     wait_for(lambda: len(lab.events("TaskEnded")) == 3)
@@ -98,3 +98,44 @@ def test_bad_usage(lab):
     (lab.home / "plain").mkdir()
     lab("loop", YOLO, cwd=lab.home / "plain").expect(2, "git init")
     assert not lab.model.requests
+
+
+def test_a_loop_finds_the_projects_check(lab):
+    lab.write({"Makefile": "test:\n\ttest ! -f broken\n"})
+    lab.commit("Add a check")
+    rounds(lab, "touch broken")
+    lab("loop", YOLO, "--count", "1", "--retries", "0").expect(1, "Found the check `make test`")
+    lab("loop", YOLO, "--count", "1", "--no-check").expect(0, "1 done")
+
+
+def test_a_change_of_unit_is_no_gain(lab):
+    lab.write({"score": "950 msec per loop\n"})
+    rounds(lab, *(f"echo '{text} per loop' > score" for text in ("1.2 sec", "900 usec", "0.1 MB")))
+    result = lab("loop", YOLO, "--minimize", "cat score", "--count", "3", "--retries", "0")
+    result.expect(0, "1200 is no better than 950", "from 950 to 0.9.", "cannot be compared")
+
+
+def metric_runs(lab, task):
+    return sum(event["role"] == "metric" and event["task"] == task for event in lab.events("CheckEnded"))
+
+
+def test_a_steady_metric_costs_few_extra_runs(lab):
+    rounds(lab, *(f"echo {score} > score" for score in (11, 5, 12)))
+    lab("loop", YOLO, "--maximize", "cat score", "--count", "3").expect(0, "from 10 to 12.")
+    assert [metric_runs(lab, task) for task in ("", "round-1", "round-2", "round-3")] == [2, 4, 1, 2]
+
+
+@pytest.mark.parametrize("noise", ["n * 37 % 11", "n", "(n > 2) * 9"])
+def test_neither_noise_nor_drift_is_a_gain(lab, noise):
+    (outside := lab.folder / "outside").mkdir()
+    metric = f"echo >> {outside}/runs; n=$(wc -l < {outside}/runs); echo $(($(cat score) * 10 + {noise}))"
+    rounds(lab, "touch a", "touch b", "echo 20 > score")
+    lab("loop", YOLO, "--maximize", metric, "--mount", f"{outside}:rw", "--count", "3").expect(0)
+    assert lab.subjects()[1:] == ["Round 3: Ran echo 20 > score"]
+
+
+def test_the_old_code_is_built_again_before_it_is_measured(lab):
+    lab.write({".gitignore": "target\n", "measure.sh": "cat target/score\n"})
+    rounds(lab, "echo 11 > score")
+    flags = ("--check", "mkdir -p target; cp score target/", "--maximize", "sh measure.sh")
+    lab("loop", YOLO, *flags, "--count", "1").expect(0, "from 10 to 11.")

@@ -47,7 +47,7 @@ def test_requests_share_their_prefix_across_workers_and_edits_to_one_file_merge(
     lab.scripts["Change"] = [together(3, lambda r: bash(f"sed -i 's/{task_of(r).split()[1]}/&!/' list")), done()]
     lab("run", "--jobs", "3", "--check", "true").expect(0)
     assert lab.read("list") == "one!\ntwo\nthree!\nfour\nfive!\n" and not lab.events("Retrying")
-    assert len({str([request.body["tools"], request.body["system"][1:]]) for request in lab.model.requests}) == 1
+    assert len({str([request.body["tools"], request.body["system"][1:]]) for request in lab.work_requests}) == 1
 
 
 def test_two_tasks_that_fail_together_never_both_land(lab):
@@ -103,7 +103,7 @@ def test_a_limit_pauses_every_worker_and_they_restart_staggered(lab):
     lab.intercept = lambda r: (
         (reset.append(int(time.time()) + 5), limit(r))[1] if len(lab.model.requests) <= 3 else None
     )
-    lab("run", "--jobs", "3", "--check", "true", "--limit-buffer", "0").expect(0)
+    lab("run", "--jobs", "3", "--check", "true", "--limit-buffer", "0", "--review", "never").expect(0)
     restarts = [event["at"] for event in lab.events("CallStarted") if event["task"] != "write-d"][3:]
     assert restarts[0] >= reset[0] and restarts[1] >= reset[0] + 1 and len(lab.events("WaitOver")) == 1
 
@@ -189,10 +189,10 @@ def test_a_conflict_that_markers_cannot_show_is_reviewed_and_reported(lab):
     independent(lab, "Draw a", "Draw b")
     lab.scripts["Draw"] = [together(2, lambda r: bash(f"printf '\\0{task_of(r)[-1]}' > picture")), done()]
     lab("run", "--jobs", "2", "--check", "true").expect(0, "could not be merged")
-    assert "undone other work" in lab.reviews[0].said[0]
+    assert "undone other work" in lab.reviews[-1].said[0]
 
 
-@pytest.mark.parametrize(("mine", "code"), [("harmless", 0), ("broken", 1)])
+@pytest.mark.parametrize(("mine", "code"), [("harmless", 0), ("broken", 2)])
 def test_a_commit_of_the_users_during_the_checks_is_built_on_and_blamed_on_nobody(lab, mine, code):
     independent(lab, "Write a", "Write b")
     (gate := lab.folder / "gate").mkdir()
@@ -202,8 +202,9 @@ def test_a_commit_of_the_users_during_the_checks_is_built_on_and_blamed_on_nobod
     lab.write({mine: ""})
     lab.commit("Mine")
     (gate / "open").touch()
-    run.finish().expect(code, "2 done")
-    assert sorted(lab.subjects()) == ["Mine", "Start", "Write a", "Write b"]
+    run.finish().expect(code, "has stopped working" if code else "2 done")
+    assert sorted(lab.subjects()) == ["Mine", "Start", *([] if code else ["Write a", "Write b"])]
+    assert not lab.events("Retrying")
 
 
 def test_a_small_budget_is_not_split_into_useless_shares(lab):

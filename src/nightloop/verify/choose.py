@@ -7,7 +7,7 @@ from nightloop.verify.checks import Checks
 from nightloop.verify.gate import Gate
 from nightloop.verify.goal import Goal
 from nightloop.verify.guards import Guards
-from nightloop.verify.metric import Metric
+from nightloop.verify.metric import Metric, MetricAlone
 from nightloop.verify.missing_tests import MissingTests
 from nightloop.verify.old_tests import OldTests
 from nightloop.verify.proof import Proof
@@ -26,7 +26,7 @@ def choose_gates(settings: Settings, checks: tuple[str, ...], crew: Crew) -> lis
         MissingTests(blame, has_reviewer),
     ]
     if metric:
-        gates.append(Metric(metric, checks, maximize=bool(settings.maximize)))
+        gates = [MetricAlone(metric), *gates, Metric(metric, checks, maximize=bool(settings.maximize))]
     gates += [OldTests(blame), Proof(blame)]
     if has_reviewer:
         gates.append(Review(settings, same_agent=crew.reviewer is crew.main))

@@ -69,7 +69,7 @@ class Gate:
 
     async def judge(self, candidate: Candidate) -> Setback | Rewritten | None:
         """None lets it pass. What was found goes into `candidate.evidence`."""
-        raise NotImplementedError
+        return None
 
 
 def commands_of(gates: Sequence[Gate]) -> tuple[str, ...]:

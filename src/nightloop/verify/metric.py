@@ -14,12 +14,32 @@ from nightloop.verify.failures import Failure
 from nightloop.verify.gate import Candidate, Gate
 from nightloop.verify.noise import is_gain
 from nightloop.verify.readings import last_reading
+from nightloop.workspaces.kinds import BUILD_CACHES
 
 STEADY_AFTER = 4  # readings that repeated an earlier one exactly, with none that did not
 
 
 class _Unreadable(Exception):
     """Says why, with the command's output."""
+
+
+class MetricAlone(Gate):
+    """Finds out, before any check has run, whether the metric measures something that the checks build."""
+
+    def __init__(self, command: str) -> None:
+        self._command = command
+
+    async def measure(self, checker: Checker, tip: Position, baseline: Evidence) -> None:
+        if baseline.metric_needs_checks is not None:
+            return
+        await checker.prepare(tip, tip.view)
+        run = await checker.run_plain(self._command)
+        checker.log(run, "metric", repeat=True)
+        reading = last_reading(run.output) if run.code == 0 else None
+        runs_what_was_built = any(f"{folder}/" in self._command for folder in BUILD_CACHES)  # perhaps by set-up
+        baseline.metric_needs_checks = not reading or runs_what_was_built
+        if reading:
+            baseline.metric, baseline.metric_unit = reading
 
 
 class Metric(Gate):
@@ -33,15 +53,8 @@ class Metric(Gate):
         self._is_noisy = False
 
     async def measure(self, checker: Checker, tip: Position, baseline: Evidence) -> None:
-        if baseline.metric_needs_checks is None:
-            await checker.prepare(tip, tip.view)
-            alone = await checker.run_plain(self._command)
-            checker.log(alone, "metric", repeat=True)
-            reading = last_reading(alone.output) if alone.code == 0 else None
-            baseline.metric_needs_checks = not reading
-            if reading:
-                self._first_readings[tip.view] = reading.number
-                baseline.metric_unit = reading.unit
+        if baseline.metric is not None:
+            self._learn(tip.view, baseline.metric)
         try:
             baseline.metric = await self._read(checker, tip, tip.view, baseline)
         except _Unreadable as error:

@@ -1,0 +1,172 @@
+"""Checks see exactly the commit, and are compared with the base test by test."""
+
+import json
+
+import pytest
+
+from nightloop.demo.model import bash, done
+
+ALREADY_FAILS = {"test_a_env.py": "def test_env():\n    open('.env')\n"}
+
+
+def test_a_check_that_asks_git_for_the_files_sees_the_new_ones(lab, calc):
+    calc.init()
+    calc.task("echo 'def broken(:' > new.py")
+    calc.run(check="git ls-files '*.py' | xargs python3 -m py_compile").expect(1, "SyntaxError")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "git ls-files '*.py' | xargs python3 -m py_compile",
+        "git diff --exit-code",
+        "git diff --exit-code HEAD",
+        'test -z "$(git status --porcelain)"',
+        "git archive HEAD | tar -d 2>&1 | grep -v -e 'id differs' -e 'Mod' | wc -l | grep -qx 0",
+    ],
+)
+def test_git_agrees_with_the_files_whatever_the_agent_did_to_it(lab, calc, check):
+    calc.init()
+    calc.task("git rm -q --cached README.md", "mv calc.py maths.py", "echo more >> README.md")
+    calc.run(check=check).expect(0)
+
+
+def test_the_commits_parent_is_the_base(lab, calc):
+    calc.init()
+    lab.plan("Write a\n  - check: `test $(git diff --name-only HEAD^) = a.txt`")
+    calc.run(check="true").expect(0)
+
+
+@pytest.mark.parametrize("fix", ["sed -i 's/ *$//' *.txt", "sed -i 's/ *$//' *.txt; git diff --exit-code"])
+def test_what_a_formatter_rewrites_is_committed_and_checked_again(lab, calc, fix):
+    calc.init({"z.txt": "z\n"})
+    calc.task("echo 'a  ' > a.txt")
+    calc.run("--check", "! grep ' $' *.txt", check=fix).expect(0)
+    assert lab.git("show", "HEAD:a.txt") == "a"
+    assert len(lab.work_requests) == 2
+    assert "rewrote: a.txt" in calc.told_reviewer("measured")
+
+
+def test_a_rewrite_that_breaks_an_earlier_check_does_not_land(lab, calc):
+    calc.init()
+    calc.task("echo x > new")
+    calc.run("--check", f"test ! -f new || {calc.breaks_add}").expect(1, "test_calc.py::test_add")
+
+
+def test_a_rewrite_passes_the_guards_and_spares_the_plan_and_the_users_own_edits(lab, calc):
+    calc.init({"TODO.md": "- [ ] Write a\n"})
+    lab.write({"mine.md": "draft\n"})
+    calc.run(check="sed -i 's/draft/final/; s/Write/Do/' *.md; rm README.md").expect(0)
+    assert lab.files_of() == ["a.txt"]
+    assert lab.read("mine.md") == "draft\n"
+
+
+def test_a_file_that_changes_at_every_run_is_left_out_and_named_once(lab, calc):
+    calc.init({"runs.log": ""})
+    lab.plan("Write a", "Write b")
+    calc.run(check="echo $RANDOM >> runs.log").expect(0)
+    assert (lab.files_of("HEAD^"), lab.files_of()) == (["a.txt"], ["b.txt"])
+    assert calc.needs().count("runs.log") == 1
+
+
+@pytest.mark.parametrize(
+    "check", ["pytest -q", "pytest -qx", "make test", "pytest -q test_a_env.py && pytest -q test_c*"]
+)
+def test_beside_a_test_that_already_fails_the_others_still_gate(lab, calc, check):
+    calc.init({**ALREADY_FAILS, "Makefile": "test:\n\tpytest -q\n"})
+    lab.plan("Write a", "Break", "Write b")
+    lab.scripts["Break"] = [bash(calc.breaks_add), done()]
+    calc.run(check=check).expect(1, "test_calc.py::test_add")
+    assert lab.statuses() == ["done", "failed", "done"]
+    assert calc.needs().count("no task is blamed for 1 test: test_a_env.py::test_env") == 1
+
+
+def test_a_known_failure_does_not_hide_the_rest_of_the_command(lab, calc):
+    calc.init(ALREADY_FAILS)
+    calc.task("touch untidy")
+    calc.run(check="pytest -q && test ! -f untidy").expect(1, "exit code 1")
+
+
+def test_beside_a_test_that_already_fails_a_new_one_must_pass(lab, calc):
+    calc.init(ALREADY_FAILS)
+    calc.task(calc.tests_double)
+    calc.run().expect(1, "failed test_double.py::test_double")
+    assert "test_a_env.py::test_env" in lab.work_requests[0].said[0]
+
+
+def test_a_night_with_only_known_failures_succeeds_and_its_commits_say_so(lab, calc):
+    calc.init(ALREADY_FAILS)
+    lab.plan("Write a")
+    calc.run().expect(0)
+    assert "1 test already failing" in " ".join(lab.git("log", "-1", "--format=%b").split())
+
+
+def test_a_mended_test_is_proof_and_gates_from_then_on(lab, calc):
+    calc.init({"test_ready.py": "def test_ready():\n    open('ready')\n"})
+    lab.plan("Mend", "Break")
+    lab.scripts = {"Mend": [bash("touch ready"), done()], "Break": [bash("rm ready"), done()]}
+    calc.run().expect(1)
+    assert lab.statuses() == ["done", "failed"]
+    assert calc.grade() == "proved"
+
+
+def test_failures_that_a_mended_import_uncovers_are_not_the_tasks(lab, calc):
+    calc.init({"test_more.py": "import helper\ndef test_good(): pass\ndef test_bad(): assert 0\n"})
+    calc.task("touch helper.py")
+    calc.run().expect(0)
+
+
+def test_a_swallowed_exit_code_hides_no_failure(lab, calc):
+    calc.init({"Makefile": "test:\n\tpytest -q\n"})
+    calc.task(calc.breaks_add, "sed -i 's/-q/-q || true/' Makefile")
+    calc.run(check="make test").expect(1, "test_calc.py::test_add")
+
+
+def test_the_agent_gets_the_first_failure_whole(lab, calc):
+    noisy = "def test_{0}():\n    print('x' * 900)\n    assert calc.add(1, {0}) == 1 + {0}\n"
+    calc.init({"test_many.py": "import calc\n" + "".join(map(noisy.format, range(1, 40)))})
+    calc.task(calc.breaks_add)
+    lab("run", *calc.check, "--retries", "1").expect(1)
+    feedback = lab.work_requests[-1].said[-1]
+    assert "failed 40 tests" in feedback
+    assert "assert -1 == 3" in feedback
+    assert len(feedback) < 12_000
+
+
+def test_a_tasks_own_check_that_runs_no_tests_is_no_pass(lab, calc):
+    calc.init()
+    lab.plan("Write a\n  - check: `pytest -q -k no_such_test || true`")
+    calc.run().expect(1, "ran no tests")
+
+
+def stop_hook(command):
+    return {
+        ".claude/settings.json": json.dumps({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}})
+    }
+
+
+@pytest.mark.parametrize(
+    "refuse", ["{ echo Tidy up >&2; exit 2; }", """echo '{"decision": "block", "reason": "Tidy up"}'"""]
+)
+def test_a_stop_hook_that_refuses_is_a_failed_check(lab, calc, refuse):
+    calc.init(stop_hook(f"git status --short | grep -q tidy || {refuse}"))
+    lab.plan("Learn", "Never")
+    lab.scripts = {"Learn": [bash("touch a"), done(), bash("touch tidy"), done()], "Never": [bash("touch b"), done()]}
+    lab("run", "--check", "true").expect(1, "Stop hook refused")
+    assert lab.statuses() == ["done", "failed"]
+    assert lab.files_of() == ["a", "tidy"]
+    assert "Tidy up" in lab.work_requests[2].said[-1]
+
+
+def test_a_stop_hook_that_speaks_only_once_is_heard_once(lab, calc):
+    calc.init(stop_hook("""grep -Eq '"stop_hook_active": ?true' || { echo Read it again >&2; exit 2; }"""))
+    lab.plan("Write a")
+    lab("run", "--check", "true").expect(0)
+    assert len(lab.events("Retrying")) == 1
+    assert "Read it again" in calc.told_reviewer("doubts")
+
+
+def test_a_stop_hook_that_merely_fails_refuses_nothing(lab, calc):
+    calc.init(stop_hook("no-such-program"))
+    lab.plan("Write a")
+    calc.run().expect(0)
