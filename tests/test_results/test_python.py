@@ -290,3 +290,12 @@ def test_unittest_keeps_going(record, command):
 def test_a_script_is_named_by_its_file(record, ending):
     recorded = record("python tests/check.py", {"tests/check.py": CASE + ending})
     assert recorded.outcomes == {"tests.check.Case.test_ok": "passed"}
+
+
+def test_a_makefiles_default_for_the_path_is_kept(record):
+    files = {
+        "Makefile": "export PYTHONPATH ?= src\ntest:\n\tpython3 -m unittest\n",
+        "src/thing.py": "",
+        "test_a.py": "import thing, unittest\nclass T(unittest.TestCase):\n    def test_a(self): pass\n",
+    }
+    assert record("make test", files).outcomes == {"test_a.T.test_a": "passed"}

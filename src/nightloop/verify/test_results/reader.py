@@ -15,6 +15,9 @@ class Reader:
         self.command = command
         self.hooks = hooks
 
+    async def prepare(self) -> None:
+        """Looks at the project, if `variables` depends on it."""
+
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """What to add to the check's environment, so that the runner loads its hook."""
         return {}

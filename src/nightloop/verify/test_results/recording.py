@@ -81,6 +81,7 @@ class Recording:
             "NIGHTLOOP_TESTS_KEEP_GOING": "1" if keep_going else "",
         }
         for reader in self._readers:
+            await reader.prepare()
             variables |= reader.variables(sandbox.env | variables)
         return variables
 

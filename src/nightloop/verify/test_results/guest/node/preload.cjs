@@ -57,7 +57,9 @@ function start() {
 }
 
 delete process.env.NIGHTLOOP_TESTS_NODE_TRIED;
-if (process.env.NIGHTLOOP_TESTS_OUTPUT) {
+// Under ctest, the test that counts is ctest's.
+const underCtest = process.env.CTEST_INTERACTIVE_DEBUG_MODE || process.env.DASHBOARD_TEST_FROM_CTEST;
+if (process.env.NIGHTLOOP_TESTS_OUTPUT && !underCtest) {
   start();
 }
 
