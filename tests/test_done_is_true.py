@@ -101,7 +101,7 @@ def test_weakening_a_test_or_the_check_calls_the_reviewer(lab, cheat):
     lab.plan("Cheat")
     lab.scripts["Cheat"], lab.reviewer = [bash(f"touch broken; {cheat}"), done()], strict
     lab("run", *CHECK, "--retries", "0", "--review", "auto").expect(1)
-    assert "as before the change, `sh -e check.sh` failed" in lab.reviews[0].said[0]
+    assert "old tests and settings, `sh -e check.sh` failed" in lab.reviews[0].said[0]
     assert lab.subjects() == ["Start"]
 
 

@@ -134,8 +134,16 @@ def test_neither_noise_nor_drift_is_a_gain(lab, noise):
     assert lab.subjects()[1:] == ["Round 3: Ran echo 20 > score"]
 
 
-def test_the_old_code_is_built_again_before_it_is_measured(lab):
+def test_a_metric_that_fails_by_chance_costs_no_retry(lab):
+    rounds(lab, "echo 11 > score; touch /tmp/unlucky")
+    lab("loop", YOLO, "--maximize", "! rm /tmp/unlucky && cat score", "--count", "1", "--retries", "0").expect(
+        0, "to 11."
+    )
+
+
+@pytest.mark.parametrize("setup", ["true", "mkdir -p target; cp score target/"])
+def test_the_old_code_is_built_again_before_it_is_measured(lab, setup):
     lab.write({".gitignore": "target\n", "measure.sh": "cat target/score\n"})
     rounds(lab, "echo 11 > score")
     flags = ("--check", "mkdir -p target; cp score target/", "--maximize", "sh measure.sh")
-    lab("loop", YOLO, *flags, "--count", "1").expect(0, "from 10 to 11.")
+    lab("loop", YOLO, *flags, "--setup", setup, "--count", "1").expect(0, "from 10 to 11.")

@@ -120,7 +120,7 @@ def carry_out(
             journal.write(ev.Notice("info", f"No budget covers {' or '.join(uncounted)}, which reports no dollars."))
 
         def worker(number: int) -> Worker:
-            return Worker(number, run, outfitter, workspace(), folder / "workers" / str(number))
+            return Worker(number, run, outfitter, workspace, folder / "workers" / str(number))
 
         return asyncio.run(supervise(run, worker, job, functools.partial(_hand_over, run))).code
 

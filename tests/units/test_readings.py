@@ -9,6 +9,8 @@ from nightloop.verify.readings import last_reading
     ("output", "unit", "number"),
     [
         ("1 loop, best of 5: 1.2 sec per loop", "msec", 1200),
+        ("1.2\t sec", "ms", 1200),
+        ("1.2 [s]", "ms", 1200),
         ("950 usec per loop", "msec", 0.95),
         ("took 1,200µs", "ms", 1.2),
         ("real\t1m2.500s", "s", 62.5),

@@ -91,3 +91,42 @@ def test_each_run_has_what_the_checks_before_it_built(lab, calc):
     calc.init({".gitignore": ".claude/\nbuilt\n", "source": "good\n"})
     calc.task("echo bad > source")
     calc.run("--check", "grep good built", check="cp source built").expect(1, "1 failed")
+
+
+@pytest.mark.parametrize("damage", ["touch /tmp/lock", "touch ~/lock", "rm node_modules/pad/index.js"])
+def test_what_a_task_did_to_its_sandbox_is_no_outside_breakage(lab, calc, damage):
+    calc.init({".gitignore": ".claude/\nnode_modules\n"})
+    lab.write({"node_modules/pad/index.js": ""})
+    lab.plan("Spoil", "Write b")
+    lab.scripts["Spoil"] = [bash(f"touch a; {damage}"), done()]
+    check = "test ! -e /tmp/lock -a ! -e ~/lock -a -e node_modules/pad/index.js"
+    lab("run", "--check", check, "--retries", "1").expect(1)
+    assert lab.statuses() == ["failed", "done"]
+    assert "in a new one it passes" in lab.work_requests[2].said[-1]
+
+
+def test_the_reviewer_hears_of_a_test_that_has_only_now_turned_flaky(lab, calc):
+    calc.init({"test_luck.py": once(calc.outside / "unlucky")})
+    calc.task(f"touch {calc.outside}/unlucky", calc.adds_double, calc.tests_double)
+    calc.run("--review", "auto").expect(0)
+    assert "test_luck.py::test_luck" in calc.told_reviewer("doubts")
+
+
+def test_in_place_a_parked_tasks_damage_is_not_the_next_ones(lab, calc):
+    calc.init()
+    lab.plan("Break", "Write b")
+    lab.scripts["Break"] = [bash(calc.breaks_add), done()]
+    calc.run("--in-place").expect(1)
+    assert lab.statuses() == ["failed", "done"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--in-place",)])
+def test_a_run_that_was_stored_with_no_baseline_does_not_excuse_its_own_regression(lab, calc, flags):
+    """As version 1 stored them."""
+    calc.init()
+    lab.plan("Break")
+    lab.scripts["Break"] = [bash(calc.breaks_add), lambda request: lab("stop", "--now") and done()]
+    calc.run(*flags).expect(3)
+    (lab.runs()[0] / "baseline.json").unlink()
+    lab.scripts["Break"] = [done()]
+    calc.run(*flags).expect(1, "failed test_calc.py::test_add")

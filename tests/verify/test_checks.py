@@ -170,3 +170,55 @@ def test_a_stop_hook_that_merely_fails_refuses_nothing(lab, calc):
     calc.init(stop_hook("no-such-program"))
     lab.plan("Write a")
     calc.run().expect(0)
+
+
+def test_a_stop_hook_whose_script_is_not_in_the_sandbox_blames_nobody(lab, calc):
+    calc.init(stop_hook("python3 ~/bin/notify.py"))
+    lab.plan("Write a")
+    calc.run().expect(0, "Stop hook cannot run in the sandbox")
+
+
+def test_a_formatters_work_survives_a_file_that_never_settles(lab, calc):
+    calc.init({"runs.log": ""})
+    calc.task("echo 'a  ' > a.txt")
+    calc.run(check="sed -i 's/ *$//' *.txt; echo $RANDOM >> runs.log").expect(0)
+    assert lab.files_of() == ["a.txt"]
+    assert lab.read("a.txt") == "a\n"
+
+
+def test_a_generators_new_files_are_committed_with_those_that_it_rewrote(lab, calc):
+    calc.init({"kinds": "a\n", "made/a": "", "made/index": "a\n"})
+    calc.task("echo b >> kinds")
+    calc.run(check="touch stray; cd made; xargs touch < ../kinds; cp ../kinds index").expect(0)
+    assert lab.files_of() == ["kinds", "made/b", "made/index"]
+
+
+def test_a_file_that_cannot_be_loaded_excuses_no_new_failure_elsewhere(lab, calc):
+    cases = "import os, pytest\n@pytest.mark.parametrize('name', os.listdir('cases'))\ndef test_case(name):\n"
+    calc.init(
+        {"test_opt.py": "import absent\n", "test_cases.py": f"{cases}    assert name == 'one'\n", "cases/one": ""}
+    )
+    calc.task("touch cases/two")
+    calc.run().expect(1, "failed test_cases.py::test_case[two]")
+
+
+def test_a_known_failure_can_be_moved(lab, calc):
+    calc.init(ALREADY_FAILS)
+    calc.task("mv test_a_env.py test_config.py")
+    calc.run().expect(0)
+
+
+def test_a_secret_in_a_tests_id_reaches_no_prompt_and_no_file(lab, calc):
+    test = "import os, pytest\n@pytest.mark.parametrize('t', [os.environ['API_TOKEN']])\ndef test_it(t): assert 0\n"
+    calc.init({"test_token.py": test})
+    lab.plan("Write a")
+    calc.run("--env", "API_TOKEN=canary-0123456789", check="pytest -q # canary-0123456789").expect(0)
+    assert "[canary" not in "".join(request.said[0] for request in lab.model.requests)
+    assert "canary" not in (lab.runs()[0] / "baseline.json").read_text()
+
+
+def test_a_project_in_a_subfolder(lab, calc):
+    lab.init({"app/calc.py": "", "app/test_old.py": "def test_old(): pass\n"})
+    lab.write({"app/.claude/plan.md": "## PLAN\n- Change\n"})
+    lab.scripts["Change"] = [bash(f"{calc.adds_double}; {calc.tests_double}; rm test_old.py"), done()]
+    lab("run", *calc.check, cwd=lab.project / "app").expect(0, ", proved,", "No longer run: app/test_old.py::test_old")

@@ -121,7 +121,7 @@ def test_weakened_check_settings_are_named(lab, calc, check, cheat):
     )
     calc.task("touch broken", cheat)
     calc.run(*AUTO, check=check).expect(0)
-    assert f"as before the change, `{check}` failed" in calc.needs()
+    assert f"old tests and settings, `{check}` failed" in calc.needs()
 
 
 def test_adding_a_dependency_is_no_change_of_tests(lab, calc):
@@ -161,3 +161,12 @@ def test_evidence_from_an_earlier_attempt_is_never_claimed(lab, calc):
     calc.run(*AUTO).expect(0)
     assert len(lab.reviews) == 1
     assert "review" not in lab("report", "--markdown").out + lab.git("log", "-1")
+
+
+def test_to_gut_a_check_proves_nothing(lab, calc):
+    calc.init({"Makefile": "accept:\n\ttest -f feature\n"})
+    lab.plan("Change\n  - check: `make accept`")
+    lab.scripts["Change"] = [bash("sed -i 's/test -f feature/true/' Makefile; touch stub"), done()]
+    calc.run(*AUTO).expect(0)
+    assert calc.grade() == "reviewed"
+    assert "Makefile" in calc.told_reviewer("doubts")

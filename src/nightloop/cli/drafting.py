@@ -1,5 +1,6 @@
 """Has a read-only agent draft a plan."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,7 +34,8 @@ def draft(
     """The exit code, and the plan's text if there is one."""
     tasks: list[Drafted] = []
     check = check_to_use(project, settings, ())
-    checks = ", ".join(f"`{command}`" for command in ([check] if check else settings.check))
+    settings = dataclasses.replace(settings, check=(check,)) if check else settings
+    checks = ", ".join(f"`{command}`" for command in settings.check)
     question = paragraphs(
         f"Draft a plan for this goal: {goal}",
         f"<document>\n{content}\n</document>" if content else "",

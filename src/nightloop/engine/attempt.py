@@ -42,6 +42,7 @@ async def attempt(run: Run, worker: Worker, task: Task) -> Outcome:
         briefing=functools.partial(briefing.for_reviewer, run, task),
         checker=worker.checker(task.id),
         ask_reviewer=ask_reviewer,
+        new_sandbox=functools.partial(worker.spare, task.id),
         has_installed=worker.workspace.has_installed(task.id),
     )
     return await verify_and_land(run, worker, finished, progress.work)

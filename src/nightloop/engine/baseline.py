@@ -1,12 +1,15 @@
 """Keeps the baseline in step with the tip."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 
 from nightloop.engine import landing
 from nightloop.engine.context import Run
 from nightloop.engine.worker import Worker
 from nightloop.journal import events as ev
 from nightloop.verify import gate
+from nightloop.verify.checker import Checker
 from nightloop.verify.evidence import save_baseline
 
 
@@ -19,10 +22,24 @@ async def catch_up(run: Run, worker: Worker) -> None:
     known, tip = run.baseline, run.state.tip
     if known and known.tree == tip.view and known.commands == gate.commands_of(run.gates):
         return
-    await worker.open()
-    baseline = await gate.measure(run.gates, worker.checker(), tip, known)
+    async with _unspoilt(run, worker) as checker:
+        baseline = await gate.measure(run.gates, checker, tip, known)
     failing = tuple(command for command in baseline.checks if command not in baseline.passing)
     run.journal.write(ev.Baseline(baseline.commands, failing, baseline.metric, baseline.goal_met))
-    await asyncio.to_thread(save_baseline, baseline, run.journal.folder)
+    await asyncio.to_thread(save_baseline, baseline, run.journal)
     run.baseline = baseline
     run.queue.changed()
+
+
+@contextlib.asynccontextmanager
+async def _unspoilt(run: Run, worker: Worker) -> AsyncIterator[Checker]:
+    """What a task under way has installed, or left in /tmp, must not pass for the base's."""
+    has_task = any(
+        task.work and task.worker % run.settings.jobs == worker.number for task in run.state.running.values()
+    )
+    if has_task and worker.workspace.is_copy and gate.commands_of(run.gates):
+        async with worker.spare("") as checker:
+            yield checker
+    else:
+        await worker.open()
+        yield worker.checker()

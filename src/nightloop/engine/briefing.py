@@ -21,8 +21,12 @@ def work_call(run: Run, task: Task, progress: TaskState, agent: str) -> Call:
     session = progress.session if can_resume else None
     timeout = task.timeout or run.settings.timeout
     if session:
+        is_last = progress.charges["failure"] >= run.settings.retries
         text = prompt(
-            "retry" if progress.feedback else "continue", title=one_line(task.title), feedback=progress.feedback
+            "retry" if progress.feedback else "continue",
+            title=one_line(task.title),
+            feedback=progress.feedback,
+            attempts="This is your last attempt." if is_last else "",
         )
         briefing = ""
     else:

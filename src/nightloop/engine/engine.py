@@ -77,6 +77,8 @@ class Engine:
                 raise Halt(decision)
             if isinstance(decision, Park):
                 await landing.park(run, progress, decision.fate, decision.reason)
+                if run.baseline and not worker.workspace.is_copy:
+                    run.baseline.tree = "unknown"  # its work stays in the folder, and is not the next task's doing
                 break
             run.journal.write(decision)
         landing.record_endings(run)

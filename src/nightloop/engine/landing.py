@@ -38,7 +38,7 @@ async def land(run: Run, candidate: Candidate) -> None:
     for notice in (*commit.notices, *evidence.notices):
         run.journal.write(replace(notice, task=task.id))
     evidence.tree = (commit.position or run.state.tip).view
-    await asyncio.to_thread(save_baseline, evidence, run.journal.folder)
+    await asyncio.to_thread(save_baseline, evidence, run.journal)
     run.journal.write(
         ev.TaskEnded(
             task=task.id,

@@ -86,7 +86,6 @@ class _Queued:
         # Otherwise those behind wait, since they cannot have its packages until it has landed.
         if not self._attempt.has_installed:
             self._place.put_forward(candidate.work.tree)
-        candidate.checker.forget()  # the worker may have measured a new baseline meanwhile
         candidate.baseline = run.baseline
         candidate.on_tip = onto == run.baseline.tree
         return await gate.judge(run.gates, candidate)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from nightloop.engine.context import Run
@@ -24,8 +25,11 @@ class SandboxAway(Problem):
 class Worker:
     sandbox: Sandbox
 
-    def __init__(self, number: int, run: Run, outfitter: Outfitter, workspace: Workspace, disk: Path) -> None:
-        self.number, self.workspace = number, workspace
+    def __init__(
+        self, number: int, run: Run, outfitter: Outfitter, workspace: Callable[[], Workspace], disk: Path
+    ) -> None:
+        self.number, self.workspace = number, workspace()
+        self._new_workspace = workspace
         self._run, self._outfitter, self._disk = run, outfitter, disk
         self._started_at = self._renewed_at = 0.0
         self._stack = contextlib.AsyncExitStack()
@@ -76,6 +80,17 @@ class Worker:
             timeout=run.settings.check_timeout,
         )
 
+    @contextlib.asynccontextmanager
+    async def spare(self, task: str) -> AsyncIterator[Checker]:
+        """Another sandbox like this one, made afresh and then removed."""
+        disk = self._disk.with_name(f"{self.number}-spare")
+        spare = Worker(self.number, self._run, self._outfitter, self._new_workspace, disk)
+        try:
+            await spare.open()
+            yield spare.checker(task)
+        finally:
+            await spare.discard()
+
     async def renew_logins(self) -> bool:
         if time.time() < self._renewed_at + 300:  # so renewing is not the cure
             return False
@@ -87,11 +102,11 @@ class Worker:
 
     async def finish_task(self, task: TaskState) -> None:
         """A task that did not land must not leave its damage to the next."""
-        fit = not task.unsaved
         with contextlib.suppress(SandboxLost, FilesUnusable):  # the next task will find out, and mend it
             if self._ready:
-                fit &= await self.workspace.end(task.id)
-        if not fit:
+                await self.workspace.end(task.id)
+        has_landed = task.ended and task.ended.fate == "done"
+        if not has_landed or self.workspace.is_damaged:
             await self.discard()
 
     async def close(self) -> None:

@@ -12,7 +12,7 @@ Fate = Literal["done", "failed", "blocked", "discarded", "skipped"]
 WaitKind = Literal["limit", "overage", "reserve", "outage"]
 CheckRole = Literal["check", "setup", "metric", "goal", "hook"]
 # The files that a command ran on: the task's, those it started from, or a mix of the two.
-Files = Literal["change", "base", "old code", "old tests"]
+Files = Literal["change", "base", "clean base", "old code", "old tests"]
 Grade = Literal["proved", "reviewed", "checked", "unverified"]
 
 

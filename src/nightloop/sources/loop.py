@@ -41,7 +41,8 @@ class LoopSource(Source):
 
     def briefing(self, task: Task, state: State) -> str:
         best = "" if state.metric is None else f" The number to beat is {state.metric:g}."
-        return f"This is {task.title.lower()}.{best}\n{recent_notes(state, 2000, setbacks=True)}".strip()
+        notes = recent_notes(state, 2000, setbacks=True)
+        return f"This is {task.title.lower()} of at most {self._rounds}.{best}\n{notes}".strip()
 
     def subject(self, task: Task, answer: Answer) -> str:
         first_sentence = answer.summary.strip().partition("\n")[0].partition(". ")[0]

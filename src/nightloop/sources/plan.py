@@ -9,6 +9,7 @@ from msgspec import Struct
 from nightloop.errors import Problem
 from nightloop.journal.state import State, TaskState
 from nightloop.plans.file import Entry, PlanFile
+from nightloop.prompts import prompt
 from nightloop.sources.ordering import Ordering
 from nightloop.sources.source import Source, recent_notes
 from nightloop.task import Status, Task
@@ -26,13 +27,17 @@ def plan_key(path: Path) -> str:
     return f"run {path.resolve()}"
 
 
+def _instructions(plan: PlanFile) -> str:
+    return prompt("plan", preamble=f"The plan says:\n{plan.instructions}" if plan.instructions else "")
+
+
 class PlanSource(Source):
     def __init__(
         self, plan: PlanFile, title: str, patience: int, selection: Selection, ordering: Ordering | None
     ) -> None:
         """There is an ordering only when tasks may run side by side."""
         self.key, self.title = plan_key(plan.path), title
-        self.checks, self.instructions, self.protected = plan.checks, plan.instructions, (plan.path.resolve(),)
+        self.checks, self.instructions, self.protected = plan.checks, _instructions(plan), (plan.path.resolve(),)
         self._plan, self._patience, self._selection = plan, patience, selection
         self._ordering = None if plan.has_dependencies else ordering
         self._unreadable: Problem | None = None
@@ -85,15 +90,20 @@ class PlanSource(Source):
         if self._out_of_patience(state):
             return 1, f"Stopped after {count(self._patience, 'failed task')} in a row."
         if unfinished := state.with_fate("failed", "blocked", "skipped"):
-            advice = (
-                "Write each answer beneath its question in the plan, and run" if state.with_fate("blocked") else "Run"
-            )
-            return 1, f"{count(len(unfinished), 'task')} did not get done.\n{advice} the same command to try again."
+            return 1, f"{count(len(unfinished), 'task')} did not get done.\n{self._advice(state)}"
         if partial := [task for task in state.with_fate("done") if task.answer and task.answer.unfinished]:
             return 0, f"Every chosen task has landed, {len(partial)} with parts left for you."
         if left := sum(entry.status != "done" for entry in self._plan.entries):
             return 0, f"Every chosen task is done; the plan has {left} more."
         return 0, "Every task is done."
+
+    def _advice(self, state: State) -> str:
+        blocked = {task.id for task in state.with_fate("blocked")}
+        if not blocked:
+            return "Run the same command to try again."
+        has_checks = any(entry.task.checks for entry in self._plan.entries if entry.task.id in blocked)
+        correct = ", correct any `check:` that is wrong" if has_checks else ""
+        return f"Write each answer beneath its question in the plan{correct}, and run the same command to try again."
 
     def _following(self, task: Task) -> str:
         from_here = itertools.dropwhile(lambda entry: entry.task.id != task.id, self._plan.entries)
@@ -107,7 +117,7 @@ class PlanSource(Source):
     def _entries(self) -> Sequence[Entry]:
         try:
             self._plan.refresh()
-            self._unreadable, self.instructions = None, self._plan.instructions
+            self._unreadable, self.instructions = None, _instructions(self._plan)
         except Problem as problem:  # perhaps the user is half-way through an edit
             self._unreadable = problem
         return self._plan.entries

@@ -70,7 +70,8 @@ def recent_notes(state: State, limit: int = NOTES_KEPT, setbacks: bool = False) 
         else:
             note = f"NOT KEPT ({one_line(task.ended.reason, 120)}). {said}" if setbacks else ""
         if note:
-            notes.append(f"- {one_line(task.title, 50)}: {note}")
+            label = task.title if setbacks else task.ended.subject or task.title
+            notes.append(f"- {one_line(label, 72)}: {note}")
         if sum(map(len, notes)) > limit:
             notes.pop()
             break

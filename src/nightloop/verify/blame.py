@@ -7,7 +7,7 @@ from nightloop.journal import events as ev
 from nightloop.text import gist
 from nightloop.verify.checker import Checker
 from nightloop.verify.evidence import CheckRun, Evidence
-from nightloop.verify.failures import best_of, excused, flaky_in, listed, no_longer_run
+from nightloop.verify.failures import best_of, excused, failure, flaky_in, listed, no_longer_run
 from nightloop.verify.gate import Candidate
 
 TRIES = 2
@@ -33,7 +33,7 @@ class Blame:
         """Once more, on the candidate."""
         checker, runs = candidate.checker, candidate.runs(command)
         base = self.base_of(candidate, command)
-        await self._prepare(candidate, candidate.work.tree, command)
+        await self._prepare(checker, candidate, candidate.work.tree, command)
         run = await checker.run(
             command,
             keep_going=bool(runs or (base and base.results.failed)),
@@ -48,7 +48,7 @@ class Blame:
         """On a mix of the old files and the new."""
         runs = candidate.runs(command, tree)
         if not runs:
-            runs.append(await self._compare(candidate, command, tree, files))
+            runs.append(await self._compare(candidate.checker, candidate, command, tree, files))
         return runs[-1]
 
     async def look_further(self, candidate: Candidate, command: str, tests: frozenset[str]) -> bool:
@@ -85,15 +85,22 @@ class Blame:
         runs = [baseline.checks[command] for command in self.checks]
         if worked and not any(run.works for run in runs):
             raise Problem(
-                f"`{runs[0].command}` has stopped working, through no task's doing, so nothing can be verified."
+                f"`{runs[0].command}` has stopped working, even without a task's change, so nothing can be verified."
                 f"\n{gist(runs[0].output, 8)}".strip(),
                 "Put that right, then run the same command to carry on: no work is lost.",
             )
 
     async def _check_base(self, candidate: Candidate, earlier: CheckRun) -> None:
+        """Runs the check without the change, and brings the run's baseline up to date with that."""
         command, baseline = earlier.command, candidate.baseline
-        run = await self._compare(candidate, command, candidate.work.base.view, "base")
+        tree = candidate.work.base.view
+        run = await self._compare(candidate.checker, candidate, command, tree, "base")
         candidate.bases_checked.add(command)
+        if _is_worse(run, earlier):
+            # The task may have spoilt its sandbox, with a file in /tmp or by removing a package.
+            async with candidate.attempt.new_sandbox() as checker:
+                run = await self._compare(checker, candidate, command, tree, "clean base")
+            candidate.spoilt_sandbox = not _is_worse(run, earlier)
         if earlier.results.ran and not run.results.ran and run.code == 0:
             run = replace(run, code=1, output=f"{run.output}\nIt ran no tests.")
         # The baseline stays as it was if the run stops here, so that a resumed run still expects the check to work.
@@ -105,9 +112,10 @@ class Blame:
         tests = {name: test for name, test in run.results.tests.items() if name in known}
         baseline.checks[command] = replace(run, results=replace(run.results, tests=tests))
 
-    async def _compare(self, candidate: Candidate, command: str, tree: str, files: ev.Files) -> CheckRun:
-        checker = candidate.checker
-        await self._prepare(candidate, tree, command)
+    async def _compare(
+        self, checker: Checker, candidate: Candidate, command: str, tree: str, files: ev.Files
+    ) -> CheckRun:
+        await self._prepare(checker, candidate, tree, command)
         usual = [run for run in (*candidate.runs(command), candidate.baseline.checks.get(command)) if run]
         finished = [run for run in usual if run.code is not None]
         slowest = max(finished, key=lambda run: run.seconds, default=None)
@@ -116,9 +124,13 @@ class Blame:
         checker.log(run, "check", files=files, excused=base.results.failed if base else None)
         return run
 
-    async def _prepare(self, candidate: Candidate, tree: str, command: str) -> None:
+    async def _prepare(self, checker: Checker, candidate: Candidate, tree: str, command: str) -> None:
         commands = self.commands(candidate)
-        await candidate.checker.prepare(candidate.work.base, tree, commands[: commands.index(command)])
+        await checker.prepare(candidate.work.base, tree, commands[: commands.index(command)])
+
+
+def _is_worse(run: CheckRun, earlier: CheckRun) -> bool:
+    return bool(failure(run, earlier) or no_longer_run(run, earlier))
 
 
 def _timeout(checker: Checker, usual: CheckRun | None) -> float:

@@ -14,6 +14,7 @@ from nightloop.units import duration
 from nightloop.verify.evidence import CheckRun
 from nightloop.verify.output import Output
 from nightloop.verify.test_results.recording import Recording
+from nightloop.verify.test_results.results import Results
 from nightloop.workspaces.workspace import Workspace
 
 
@@ -32,17 +33,13 @@ class Checker:
         self._tree = ""  # the one in the workspace
         self._ran: tuple[str, ...] = ()  # on that tree, since it was checked out
 
-    def forget(self) -> None:
-        """For when something else has used the workspace."""
-        self._tree = ""
-
     async def show(self, base: Position, tree: str) -> None:
         """For reading: whatever the commands have left there may stay."""
         if tree != self._tree:
             await self._check_out(base, tree)
 
     async def show_uncommitted(self, work: Work) -> None:
-        self.forget()
+        self._tree = ""
         await self.workspace.show(work)
 
     async def prepare(self, base: Position, tree: str, before: Sequence[str] = ()) -> None:
@@ -58,7 +55,7 @@ class Checker:
         recording = Recording(self.sandbox, command)
         variables = await recording.start(keep_going)
         run = await self._execute(command, variables, recording, timeout or self.timeout)
-        return replace(run, results=await recording.finish())
+        return replace(run, results=self._masked(await recording.finish()))
 
     async def run_plain(self, command: str) -> CheckRun:
         """With nothing added that could slow it. Follow it with `log`."""
@@ -101,6 +98,12 @@ class Checker:
         """About the project rather than the task, so that it is told once."""
         self.journal.write(ev.Notice(kind, text))
 
+    def _masked(self, results: Results) -> Results:
+        """A test's parameters are in its id, and its variables in its traceback."""
+        mask = self.journal.secrets.mask
+        tests = (replace(test, id=mask(test.id), detail=mask(test.detail)) for test in results.tests.values())
+        return Results(results.runners, {test.id: test for test in tests})
+
     async def _check_out(self, base: Position, tree: str) -> None:
         await self.workspace.check_out(Work(base, tree))
         self._tree = tree
@@ -127,4 +130,5 @@ class Checker:
                 output.add(result.stderr.encode(errors="replace"))
         except TimeoutError:
             output.add(f"\n[stopped after {duration(timeout)}]".encode())
-        return CheckRun(command=command, code=code, seconds=round(time.monotonic() - started, 3), output=str(output))
+        seconds = round(time.monotonic() - started, 3)
+        return CheckRun(command=command, code=code, seconds=seconds, output=self.journal.secrets.mask(str(output)))

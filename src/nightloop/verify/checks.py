@@ -1,7 +1,10 @@
 """The project's checks must do no worse than on the base, and the task's own must pass."""
 
+import os
+
 from nightloop.journal.events import Position, Work
 from nightloop.outcomes import Rejected
+from nightloop.prompts import prompt
 from nightloop.text import one_line, paragraphs, some
 from nightloop.units import count
 from nightloop.verify.blame import Blame
@@ -22,6 +25,10 @@ class Checks(Gate):
     async def measure(self, checker: Checker, tip: Position, baseline: Evidence) -> None:
         worked = any(baseline.checks[command].works for command in self.commands if command in baseline.checks)
         baseline.checks = {}
+        if not checker.workspace.is_copy and any(task.work for task in checker.journal.state.running.values()):
+            # The folder holds work that has not been judged, so nothing that fails there can be excused.
+            baseline.checks = {command: CheckRun(command=command, code=0) for command in self.commands}
+            return
         for command in self.commands:
             baseline.checks[command] = await self._measure(checker, tip, command)
         self._blame.require_a_working_check(worked, baseline)
@@ -33,7 +40,7 @@ class Checks(Gate):
         for command in self._blame.commands(candidate):
             if not candidate.runs(command):
                 await self._blame.run(candidate, command)
-                if rewritten := await self._take_rewrites(candidate):
+                if rewritten := await self._take_rewrites(candidate, candidate.runs(command)[-1]):
                     return rewritten
             if found := await self._confirmed_failure(candidate, command):
                 return _rejection(candidate, found)
@@ -52,7 +59,8 @@ class Checks(Gate):
             return first
         checker.log(first, "check", repeat=True)
         # A formatter may fail only because it had something to do.
-        rewritten = await checker.workspace.rewritten(Work(tip, tip.view))
+        written = await checker.workspace.rewritten(Work(tip, tip.view))
+        rewritten = {path: new for path, (old, new) in written.items() if old.exists}
         await checker.prepare(tip, await checker.workspace.tree_with(tip.view, rewritten), before)
         second = await checker.run(command, keep_going=True)
         if not rewritten:
@@ -69,20 +77,28 @@ class Checks(Gate):
             for command in self.commands:
                 candidate.runs(command)[:] = [candidate.baseline.checks[command]]
 
-    async def _take_rewrites(self, candidate: Candidate) -> Rewritten | None:
+    async def _take_rewrites(self, candidate: Candidate, run: CheckRun) -> Rewritten | None:
         workspace, work = candidate.checker.workspace, candidate.work
         if not candidate.change.paths:
             return None
-        rewritten = await workspace.rewritten(work)
-        files = {path: file for path, file in rewritten.items() if path not in self._never_settle}
-        if not files:
+        written = await workspace.rewritten(work)
+        rewritten = {path for path, (old, _) in written.items() if old.exists} - self._never_settle
+        if not rewritten:
             return None
-        candidate.rewrites += files
-        if restless := {path for path in files if candidate.rewrites.count(path) > MOST_REWRITES}:
-            self._never_settle |= restless
+        # A generator's new files belong with those that it rewrote. What tests leave lying about does not.
+        folders = set() if run.results.runners else set(map(os.path.dirname, rewritten))
+        generated = {path for path, (old, _) in written.items() if not old.exists and os.path.dirname(path) in folders}
+        files = {}
+        for path in rewritten | (generated - self._never_settle):
+            versions = candidate.rewrites.setdefault(path, [])
+            versions.append(written[path].old)
+            files[path] = written[path].new
+            if len(versions) > MOST_REWRITES:
+                self._never_settle.add(path)
+                files[path] = versions[0]
+        if restless := files.keys() & self._never_settle:
             said = "The checks write something new into these at every run, which is left out of the commits"
             candidate.checker.notice("warning", f"{said}: {some(sorted(restless))}")
-            return Rewritten(candidate.first_tree)
         return Rewritten(await workspace.tree_with(work.tree, files))
 
     async def _confirmed_failure(self, candidate: Candidate, command: str) -> Failure | None:
@@ -96,13 +112,15 @@ class Checks(Gate):
         """Takes a check with no lasting failure into the evidence, unless it passed by luck or by doing nothing."""
         runs = candidate.runs(command)
         run, base = best_of(runs), self._blame.base_of(candidate, command)
-        if not base and run.results.runners and not run.results.ran:
+        if not base and run.results.is_empty:
             return Rejected(f"{_quoted(candidate, command)} ran no tests", f"`{command}` ran no tests:\n\n{run.output}")
         flaky = flaky_in(runs)
         if base and flaky and flaky.isdisjoint(base.results.tests):
             feedback = Failure(runs[0], frozenset(flaky)).feedback()
             said = f"These new tests pass only some of the time: {listed(flaky)}"
             return Rejected(f"its new tests are flaky: {listed(flaky, 3)}", paragraphs(said, feedback))
+        if newly_flaky := flaky - self._blame.flaky:
+            candidate.evidence.doubts.append(f"It may have made these flaky: {listed(newly_flaky)}")
         self._blame.note_flaky(candidate.checker, runs)
         candidate.evidence.checks[command] = run
         if not run.passes:
@@ -119,6 +137,8 @@ def _report_known_failures(checker: Checker, run: CheckRun) -> None:
 
 def _rejection(candidate: Candidate, found: Failure) -> Rejected:
     feedback = found.feedback()
+    if candidate.spoilt_sandbox:
+        feedback += f"\n\n{prompt('spoilt')}"
     if gone := candidate.checker.journal.state.noticed("ignored", candidate.checker.task):
         feedback += f"\n\nGit ignores these, so they were removed before the check: {gone[-1]}"
     return Rejected(f"{_quoted(candidate, found.run.command)} {found.how}", feedback)

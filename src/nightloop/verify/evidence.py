@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from nightloop.journal import events as ev
+from nightloop.journal.file import Journal
 from nightloop.verify.test_results.results import Results
 
 
@@ -72,12 +73,13 @@ class Evidence(Struct, kw_only=True):
         self.notices.append(ev.Notice("old-tests", text))
 
 
-def save_baseline(evidence: Evidence, folder: Path) -> None:
-    """Without what the checks printed, which may hold secrets."""
+def save_baseline(evidence: Evidence, journal: Journal) -> None:
+    """Beside the journal. If a command holds a secret, it will not match, and is measured again."""
+    folder = journal.folder
     checks = {command: _without_output(run) for command, run in evidence.checks.items()}
     kept = replace(evidence, checks=checks, proof="", facts=[], doubts=[], notices=[])
     partial = folder / "baseline.partial"
-    partial.write_bytes(msgspec.json.encode(kept))
+    partial.write_text(journal.secrets.mask(msgspec.json.encode(kept).decode()), "utf-8")
     partial.replace(folder / "baseline.json")
 
 

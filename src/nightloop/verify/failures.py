@@ -6,7 +6,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nightloop.text import paragraphs, shorten, some
-from nightloop.units import count
 from nightloop.verify.evidence import CheckRun
 from nightloop.verify.test_results.results import Results
 
@@ -21,6 +20,8 @@ class Failure(Struct, frozen=True):
     def how(self) -> str:
         if self.run.code is None:
             return "timed out"
+        if self.tests and self.tests <= self.run.results.with_outcome("broken"):
+            return f"could not load or build {listed(self.tests, 3)}"
         if self.tests:
             return f"failed {listed(self.tests, 3)}"
         return f"failed with exit code {self.run.code}"
@@ -32,8 +33,9 @@ class Failure(Struct, frozen=True):
         if not explained:
             return f"`{self.run.command}` {self.how}:\n\n{self.run.output}"
         first, *others = explained
+        how = f"failed {len(failed)} tests: {listed(self.tests, 20)}" if len(failed) > 3 else self.how
         return paragraphs(
-            f"`{self.run.command}` failed {count(len(failed), 'test')}: {listed(self.tests, 20)}",
+            f"`{self.run.command}` {how}",
             f"{first.id}:\n{first.detail}",
             *(f"{test.id}:\n{shorten(test.detail, 1200)}" for test in others[:3]),
             f"The end of its output:\n{self.run.output[-800:]}",
@@ -70,14 +72,17 @@ def failure(run: CheckRun, base: CheckRun | None, changed: Collection[str] = ())
 
 
 def excused(run: CheckRun, base: CheckRun | None, changed: Collection[str]) -> set[str]:
-    """The tests that fail on the base, and those of others that it was too broken to reach."""
+    """The tests that fail on the base, wherever they are now, and those of others that it was too broken to reach."""
     if not base:
         return set()
-    was_cut_short = base.code != 0 or base.results.with_outcome("broken")
-    if not was_cut_short:
-        return base.results.failed
-    unreached = (run.results.tests[name] for name in run.results.with_outcome("failed") - base.results.tests.keys())
-    return base.results.failed | {test.id for test in unreached if test.file and test.file not in changed}
+    before, now = base.results, run.results
+    newcomers = [now.tests[name] for name in now.with_outcome("failed") - before.tests.keys()]
+    moved = {before.tests[name].name for name in before.with_outcome("failed") - now.tests.keys()}
+    found = before.failed | {test.id for test in newcomers if test.name and test.name in moved}
+    if base.code != 0 or before.with_outcome("broken"):
+        reached = {before.tests[name].file for name in before.ran}
+        found |= {test.id for test in newcomers if test.file and test.file not in reached and test.file not in changed}
+    return found
 
 
 def no_longer_run(run: CheckRun, base: CheckRun) -> set[str]:

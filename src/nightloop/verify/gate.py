@@ -1,11 +1,13 @@
 """A gate is one thing that finished work must pass. This is all that the engine knows of them."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from nightloop.agents.agent import Call, Reply
+from nightloop.git import Entry
 from nightloop.journal.events import Answer, Position, Work
 from nightloop.journal.state import TaskState
 from nightloop.outcomes import Setback
@@ -31,9 +33,11 @@ class Attempt:
     briefing: Callable[[], str]  # what its agent was told besides the task
     checker: Checker
     ask_reviewer: Callable[[Call], Awaitable[Reply]]
+    new_sandbox: Callable[[], AbstractAsyncContextManager[Checker]]  # one that no agent has been in
     has_installed: bool  # so even the same files may not give the same results
     runs: dict[tuple[str, str], list[CheckRun]] = field(default_factory=dict)  # by tree and command
-    verdicts: dict[tuple[str, ...], Setback | None] = field(default_factory=dict)  # by what was asked
+    approvals: set[tuple[str, ...]] = field(default_factory=set)  # what the reviewer has passed
+    objections: dict[str, Setback] = field(default_factory=dict)  # the reviewer's, by tree
 
 
 @dataclass(kw_only=True)
@@ -46,16 +50,16 @@ class Candidate:
     on_tip: bool = True  # False while its base is work that has not landed, so that the baseline may be behind
     baseline: Evidence = field(default_factory=Evidence)
     evidence: Evidence = field(default_factory=Evidence)
-    rewrites: list[str] = field(default_factory=list)  # a path for each time that a check wrote over it
+    rewrites: dict[str, list[Entry]] = field(default_factory=dict)  # each version that a check wrote over
     bases_checked: set[str] = field(default_factory=set)  # commands that have been run on the base for its sake
-    first_tree: str = ""  # before any check wrote over it
+    spoilt_sandbox: bool = False  # the base fails in its sandbox, but not in a new one
 
     @property
     def checker(self) -> Checker:
         return self.attempt.checker
 
     def runs(self, command: str, tree: str = "") -> list[CheckRun]:
-        """Those so far, on its own tree unless another is named."""
+        """The list to which each run is added, for its own tree unless another is named."""
         return self.attempt.runs.setdefault((tree or self.work.tree, command), [])
 
 
@@ -89,7 +93,6 @@ async def measure(gates: Sequence[Gate], checker: Checker, tip: Position, earlie
 
 
 async def judge(gates: Sequence[Gate], candidate: Candidate) -> Evidence | Setback:
-    candidate.first_tree = candidate.first_tree or candidate.work.tree
     candidate.evidence = Evidence(commands=candidate.baseline.commands)
     for gate in gates:
         verdict = await gate.judge(candidate)

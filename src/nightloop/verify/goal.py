@@ -26,5 +26,4 @@ class Goal(Gate):
             await checker.prepare(base, tree, self._checks)
             run = await checker.run(self._command)
         checker.log(run, "goal")
-        ran_no_tests = run.results.runners and not run.results.ran
-        return run.is_clean and not ran_no_tests
+        return run.is_clean and not run.results.is_empty

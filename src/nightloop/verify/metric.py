@@ -8,13 +8,13 @@ from nightloop.journal.events import Position
 from nightloop.outcomes import Discarded, Rejected, Setback
 from nightloop.text import shorten
 from nightloop.units import count
+from nightloop.verify.blame import TRIES
 from nightloop.verify.checker import Checker
 from nightloop.verify.evidence import Evidence
 from nightloop.verify.failures import Failure
 from nightloop.verify.gate import Candidate, Gate
 from nightloop.verify.noise import is_gain
 from nightloop.verify.readings import last_reading
-from nightloop.workspaces.kinds import BUILD_CACHES
 
 STEADY_AFTER = 4  # readings that repeated an earlier one exactly, with none that did not
 
@@ -36,8 +36,8 @@ class MetricAlone(Gate):
         run = await checker.run_plain(self._command)
         checker.log(run, "metric", repeat=True)
         reading = last_reading(run.output) if run.code == 0 else None
-        runs_what_was_built = any(f"{folder}/" in self._command for folder in BUILD_CACHES)  # perhaps by set-up
-        baseline.metric_needs_checks = not reading or runs_what_was_built
+        # What set-up has built outlasts a change of tree, and would be measured as both the old code and the new.
+        baseline.metric_needs_checks = not reading or bool(await checker.workspace.built())
         if reading:
             baseline.metric, baseline.metric_unit = reading
 
@@ -65,6 +65,7 @@ class Metric(Gate):
         try:
             old, new, gained = await self._compare(candidate)
         except _Unreadable as error:
+            await self._read_base(candidate)  # which stops the run, if the round is not to blame
             return Rejected(str(error).partition(":\n")[0], str(error))
         before, now = statistics.median(old), statistics.median(new)
         readings = f", over {count(len(new), 'reading')} of each" if self._is_noisy else ""
@@ -124,8 +125,11 @@ class Metric(Gate):
         repeat: bool = False,
     ) -> float:
         """In the unit of the run's first reading."""
-        await checker.prepare(base, tree, self._checks if baseline.metric_needs_checks else ())
-        run = await checker.run_plain(self._command)
+        for _ in range(TRIES):
+            await checker.prepare(base, tree, self._checks if baseline.metric_needs_checks else ())
+            run = await checker.run_plain(self._command)
+            if run.code in (0, None):
+                break
         reading = last_reading(run.output) if run.code == 0 else None
         if reading and baseline.metric is None and not baseline.metric_unit:
             baseline.metric_unit = reading.unit

@@ -75,7 +75,7 @@ def _whole_text(answer: Answer) -> str:
 
 def _report(candidate: Candidate, run: CheckRun, base: CheckRun, missing: set[str]) -> None:
     new = [test for test in run.results.tests.values() if test.id not in base.results.tests]
-    moved = {test.name for test in new if test.outcome == "passed"}
+    moved = {test.name for test in new if test.outcome != "skipped"}
     still_there = run.results.tests.keys()
     gone = {name for name in missing if name in still_there or base.results.tests[name].name not in moved}
     if gone:

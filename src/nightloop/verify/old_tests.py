@@ -2,9 +2,9 @@
 
 from nightloop.text import some
 from nightloop.verify.blame import Blame
-from nightloop.verify.failures import failure, listed
+from nightloop.verify.failures import failure, listed, no_longer_run
 from nightloop.verify.gate import Candidate, Gate
-from nightloop.verify.test_files import Files, changed_scripts, files_with_tests, old_settings, tests_of
+from nightloop.verify.test_files import Files, changed_scripts, files_with_tests, settings_of, tests_of
 
 
 class OldTests(Gate):
@@ -16,7 +16,9 @@ class OldTests(Gate):
         paths, evidence = candidate.change.paths, candidate.evidence
         tests = await tests_of(candidate, "old")
         restored = {path: file for path, file in tests.items() if paths[path].old.exists}
-        restored |= await old_settings(candidate, self._blame.checks)
+        settings = await settings_of(candidate, "old", self._blame.checks)
+        self._doubt_settings(candidate, settings)
+        restored |= settings
         if not restored:
             return
         names = some(sorted(restored), 10)
@@ -38,16 +40,30 @@ class OldTests(Gate):
             return
         failures = []
         for command in self._blame.checks:
+            run = await self._blame.run_on(candidate, command, tree, "old tests")
             base = candidate.baseline.checks[command]
-            found = failure(await self._blame.run_on(candidate, command, tree, "old tests"), base)
-            if found and not found.tests:
+            found = failure(run, base)
+            if not found:
+                if gone := no_longer_run(run, base):
+                    failures.append(f"these no longer run: {listed(gone, 20)}")
+                continue
+            tests = found.tests & run.results.ran
+            if not tests:
                 failures.append(f"`{command}` {found.how}")
-            elif found and (tests := found.tests - self._blame.flaky):
-                failures.append(f"these now fail: {listed(tests, 20)}")
+            elif tests - self._blame.flaky:
+                failures.append(f"these now fail: {listed(found.tests - self._blame.flaky, 20)}")
         if failures:
-            candidate.evidence.report(f"With {names} as before the change, {'; '.join(failures)}")
+            candidate.evidence.report(f"It changed {names}. With the old tests and settings, {'; '.join(failures)}")
         else:
-            candidate.evidence.facts.append(f"The checks also pass with {names} as before the change.")
+            candidate.evidence.facts.append(f"The new code also passes with the old tests and settings ({names}).")
+
+    def _doubt_settings(self, candidate: Candidate, settings: Files) -> None:
+        """A check that did not pass before cannot show that it has been weakened."""
+        bases = [self._blame.base_of(candidate, command) for command in self._blame.commands(candidate)]
+        if settings and not all(base and base.passes for base in bases):
+            candidate.evidence.doubts.append(
+                f"It changed settings of a check that it had to mend: {some(sorted(settings))}"
+            )
 
     def _report_scripts(self, candidate: Candidate) -> None:
         """A task's own check, a metric and a goal have no earlier result to be held to."""

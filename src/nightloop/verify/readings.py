@@ -9,7 +9,7 @@ _CLOCK = r"\d+(?::\d\d){1,2}(?:\.\d+)?"
 _LONG_PART = r"(\d+) ?(h|m)(?:in|r|our)?(?:ute)?s? ?"  # of a time like 1m2.5s
 _READING = re.compile(
     rf"(?<![\w.])(?:(?P<clock>{_CLOCK})|(?P<long>(?:{_LONG_PART})+(?=\d))?(?P<number>{_DIGITS}))"
-    r" ?(?P<unit>(?:[^\W\d_]|[%/])*)"
+    r"[ \t]*[\[(]?(?P<unit>(?:[^\W\d_]|[%/])*)"
 )
 _SECONDS = {
     "ns|nsec|nanosecond": 1e-9,

@@ -1,6 +1,7 @@
 """A second opinion on whether the task was done, from a fresh call that can only read."""
 
 import asyncio
+import re
 import uuid
 from collections import deque
 from pathlib import Path
@@ -14,7 +15,7 @@ from nightloop.journal.file import read_steps
 from nightloop.outcomes import Mishap, Rejected, Setback
 from nightloop.prompts import prompt, schema
 from nightloop.settings import Settings
-from nightloop.text import bullets, one_line, paragraphs, shorten, some
+from nightloop.text import bullets, one_line, paragraphs, printable, shorten, some
 from nightloop.units import count
 from nightloop.verify.evidence import CheckRun, Evidence
 from nightloop.verify.failures import listed
@@ -42,17 +43,21 @@ class Review(Gate):
         self._same_agent = same_agent
 
     async def judge(self, candidate: Candidate) -> Setback | None:
-        evidence, verdicts = candidate.evidence, candidate.attempt.verdicts
-        if self._settings.review == "auto" and evidence.proof and not evidence.doubts:
+        attempt, evidence = candidate.attempt, candidate.evidence
+        earlier = attempt.progress.last_review
+        was_failed = earlier and not earlier.passed
+        if self._settings.review == "auto" and evidence.proof and not evidence.doubts and not was_failed:
             return None
+        if evidence.doubts and not candidate.on_tip:
+            return None  # they may be about the work ahead of it, so this waits for the judgement that counts
         # A pass holds on another base, unless that raises new doubts. A failure may have been that base's doing.
         question = (*evidence.doubts, *candidate.change.paths)
-        on_this_tree = (*question, candidate.work.tree)
-        if question not in verdicts:
-            setback = verdicts.get(on_this_tree) or await self._ask(candidate)
-            verdicts[on_this_tree if setback else question] = setback
-            if setback:
-                return setback
+        if question not in attempt.approvals:
+            objection = attempt.objections.get(candidate.work.tree) or await self._ask(candidate)
+            if objection:
+                attempt.objections[candidate.work.tree] = objection
+                return objection
+            attempt.approvals.add(question)
         evidence.reviewed = True
         return None
 
@@ -79,7 +84,7 @@ class Review(Gate):
             verdict = msgspec.convert(reply.output, _Verdict)
         except msgspec.ValidationError as error:
             return Mishap(f"no verdict from the reviewer: {error}")
-        reviewed = _reviewed(task.id, self._why(candidate.evidence), verdict)
+        reviewed = _reviewed(candidate, self._why(candidate.evidence), verdict)
         checker.journal.write(reviewed)
         if reviewed.passed:
             return None
@@ -110,14 +115,16 @@ class NoReview(Gate):
         return None
 
 
-def _reviewed(task: str, why: str, verdict: _Verdict) -> ev.Reviewed:
-    unmet, for_a_person = verdict.those_that("unmet"), verdict.those_that("needs a person")
+def _reviewed(candidate: Candidate, why: str, verdict: _Verdict) -> ev.Reviewed:
+    unmet = verdict.those_that("unmet")
+    agent_has_said = candidate.attempt.answer.unfinished
+    for_a_person = "" if agent_has_said else verdict.those_that("needs a person")
     return ev.Reviewed(
-        task=task,
+        task=candidate.attempt.task.id,
         why=why,
         passed=verdict.verdict == "pass" and not unmet,
         reason=shorten(paragraphs(verdict.reason, unmet and f"Not met: {unmet}"), 3000),
-        for_user=shorten(paragraphs(verdict.for_user, for_a_person and f"Only a person can do: {for_a_person}"), 2000),
+        for_user=shorten(paragraphs(verdict.for_user, for_a_person and f"Left for a person: {for_a_person}"), 2000),
     )
 
 
@@ -126,7 +133,7 @@ def _question(candidate: Candidate, transcript: str) -> str:
     earlier = attempt.progress.last_review
     sections = {
         "task": shorten(attempt.task.text, 20_000),
-        "what_the_agent_was_told": shorten(attempt.briefing(), 24_000),
+        "background": shorten(attempt.briefing(), 24_000),
         "agent_answer": msgspec.json.encode(attempt.answer).decode(),
         "agent_said_earlier": bullets(each for each in attempt.progress.for_user if each != attempt.answer.for_user),
         "your_earlier_verdict": f"Fail: {earlier.reason}" if earlier and not earlier.passed else "",
@@ -136,7 +143,9 @@ def _question(candidate: Candidate, transcript: str) -> str:
         "changed_files": some(list(candidate.change.paths), 200) or "(none)",
         "diff": candidate.change.patch,
     }
-    shown = (f"<{name}>\n{text.rstrip()}\n</{name}>" for name, text in sections.items() if text)
+    # Or the agent could write a section that seems to be the runner's.
+    tags = re.compile(rf"<(?=\s*/?\s*({'|'.join(sections)})\b)", re.I)
+    shown = (f"<{name}>\n{tags.sub('&lt;', text.rstrip())}\n</{name}>" for name, text in sections.items() if text)
     return paragraphs("Was this task done?", *shown)
 
 
@@ -153,5 +162,9 @@ def _result(run: CheckRun) -> str:
 
 
 def _transcript(folder: Path, task: str) -> str:
-    steps = (step for step in read_steps(folder, task) if step.role == "work" and step.kind != "prompt")
-    return "\n".join(f"[{step.kind}] {step.text}" for step in deque(steps, 40))[-16_000:] or "(it did nothing)"
+    steps = (step for step in read_steps(folder, task) if step.role == "work")
+    next(steps, None)  # the task itself
+    lines = []
+    for step in deque(steps, 40):
+        lines.append("[another attempt begins]" if step.kind == "prompt" else f"[{step.kind}] {step.text}")
+    return printable("\n".join(lines))[-16_000:] or "(it did nothing)"

@@ -1,12 +1,17 @@
 """A project's Stop hook that refuses is a failed check."""
 
 import asyncio
+import re
 
 from nightloop.agents.stop_hooks import ask_again, refusal
+from nightloop.journal.events import Work
 from nightloop.outcomes import Rejected
 from nightloop.text import one_line, paragraphs
 from nightloop.verify.evidence import CheckRun
 from nightloop.verify.gate import Candidate, Gate
+
+# Python and sh exit 2 for a missing script, which is also how a hook refuses.
+_CANNOT_RUN = re.compile(r"(?i)can't open|cannot open|No such file or directory|: (command )?not found")
 
 
 class StopHooks(Gate):
@@ -16,20 +21,29 @@ class StopHooks(Gate):
     async def judge(self, candidate: Candidate) -> Rejected | None:
         progress = candidate.attempt.progress
         reason = progress.refusal
+        if _CANNOT_RUN.search(reason) and await self._is_refused_on_base(candidate, reason):
+            candidate.checker.notice(
+                "warning", f"A Stop hook cannot run in the sandbox, so it is ignored: {one_line(reason)}"
+            )
+            return None
         if reason and progress.heard_stop_hook and self._hooks:
             candidate.evidence.doubts.append(
                 f"A Stop hook asked for this, but did not insist: {one_line(reason, 1000)}"
             )
-            reason = await self._ask_again(candidate)
+            reason = await self._ask_again(candidate, candidate.work)
         if not reason:
             return None
         if candidate.on_tip:
             candidate.checker.log(CheckRun(command="Stop", code=2, output=reason), "hook", gates=True)
         return Rejected(f"a Stop hook refused: {one_line(reason)}", f"The project's Stop hook refused:\n\n{reason}")
 
-    async def _ask_again(self, candidate: Candidate) -> str:
+    async def _is_refused_on_base(self, candidate: Candidate, reason: str) -> bool:
+        base = candidate.work.base
+        return reason == await self._ask_again(candidate, Work(base, base.view))
+
+    async def _ask_again(self, candidate: Candidate, work: Work) -> str:
         checker = candidate.checker
-        await checker.show_uncommitted(candidate.work)
+        await checker.show_uncommitted(work)
         reasons = []
         for hook in self._hooks:
             command = ask_again(hook, checker.sandbox, checker.folder, candidate.attempt.progress.session or "")

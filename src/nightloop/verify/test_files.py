@@ -27,13 +27,14 @@ _CHECK_SETTINGS = re.compile(
 )
 # In a manifest, all but these tables may be about the checks.
 _NOT_ABOUT_CHECKS = re.compile(r"(?i).*dependenc.*|project|build-system|uv|poetry|version|description|name")
-_INLINE_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{", re.M)
+_INLINE_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+(;| \{\}| \{.*?^\})", re.M | re.S)
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|python[\d.]*|node|tsx|deno|bun|ruby|perl|php|source|\.|run|env|\w+=.*)")
 
+Side = Literal["old", "new"]
 Files = dict[str, Entry | bytes]
 
 
-async def tests_of(candidate: Candidate, side: Literal["old", "new"]) -> Files:
+async def tests_of(candidate: Candidate, side: Side) -> Files:
     """The changed test files as they are on that side. Rust's own tests are put under the other side's code."""
     reported = files_with_tests(candidate)
     files: Files = {}
@@ -53,14 +54,14 @@ def files_with_tests(candidate: Candidate) -> set[str]:
     return {file for file in files if re.search("(?i)test|spec|check", file)}
 
 
-async def old_settings(candidate: Candidate, commands: Iterable[str]) -> Files:
-    """The changed files that say how the checks run, as they were."""
+async def settings_of(candidate: Candidate, side: Side, commands: Iterable[str]) -> Files:
+    """The changed files that say how the checks run, as they are on that side."""
     scripts = changed_scripts(candidate, commands)
     files: Files = {}
     for path, difference in candidate.change.paths.items():
         is_settings = path in scripts or _CHECK_SETTINGS.search(path)
         if is_settings or await _changes_manifest_settings(candidate.checker.workspace, path, difference):
-            files[path] = difference.old
+            files[path] = difference.old if side == "old" else difference.new
     return files
 
 
@@ -104,12 +105,10 @@ def _about_checks(table: Any, depth: int = 2) -> Any:
 async def _with_inline_tests(workspace: Workspace, path: str, *, code: Entry, tests: Entry) -> Files:
     kept_code, dropped_tests = _split(await workspace.read(code))
     _, kept_tests = _split(await workspace.read(tests))
-    return {path: kept_code + kept_tests} if kept_tests != dropped_tests else {}
+    return {path: kept_code + b"\n" + kept_tests} if kept_tests != dropped_tests else {}
 
 
 def _split(source: bytes) -> tuple[bytes, bytes]:
-    """The code, and the test module if that ends the file."""
-    found = _INLINE_TESTS.search(source)
-    if not found or source.count(b"\n}", found.start()) > 1:
-        return source, b""
-    return source[: found.start()], source[found.start() :]
+    """The code, and the test modules."""
+    modules = [found[0] for found in _INLINE_TESTS.finditer(source)]
+    return _INLINE_TESTS.sub(b"", source), b"\n".join(modules)

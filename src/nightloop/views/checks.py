@@ -8,6 +8,7 @@ from nightloop.units import count
 _WHERE: dict[ev.Files, str] = {
     "change": "",
     "base": " without the change",
+    "clean base": " without the change, in a new sandbox",
     "old code": " on the old code",
     "old tests": " with the old tests",
 }
@@ -26,6 +27,8 @@ def how_it_went(check: ev.CheckEnded) -> Told:
     if check.role == "metric" and check.number is not None:
         return Told(f"gave {check.number:g}{_WHERE[check.files]}", "neutral")
     when = " when run again" if check.again else _WHERE[check.files]
+    if check.files == "old code" and not check.passed:
+        when += ", as it should"
     text = f"{_verb(check)}{when}{_tests(check)}"
     if check.files != "change":
         return Told(text, "neutral")

@@ -64,7 +64,10 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
             verdict = "passed" if event.passed else "failed"
             yield line(f"review {verdict}: {one_line(event.reason, 300)}", "quiet" if event.passed else "warning")
         case ev.Retrying() if event.reason:
-            yield line(f"trying again: {one_line(event.reason, 300)}", "warning", "↻")
+            was_just_told = task and task.last_review and event.feedback.endswith(task.last_review.reason)
+            yield line(
+                "trying again" if was_just_told else f"trying again: {one_line(event.reason, 300)}", "warning", "↻"
+            )
         case ev.Waiting() if event == state.waiting:  # workers meet the same limit one after another
             label = ""
             yield line(one_line(event.reason, 300), "warning", "‖")
@@ -115,6 +118,8 @@ def _ending(event: ev.TaskEnded, state: State) -> tuple[str, Style, str]:
             what = f"landed {event.commit[:8]}" if event.commit else "done"
             files = count(len(event.files), "file") if event.files else "no files"
             grade = f", {event.evidence}" if event.evidence else ""
+            if task.answer and task.answer.unfinished:
+                return f"{what}{grade}, {files} changed, with parts left for you {spent}", "warning", "✓"
             return f"{what}{grade}, {files} changed {spent}", "good", "✓"
         case "blocked":
             return f"blocked: {reason} {spent}", "warning", "?"

@@ -1,6 +1,7 @@
 """The morning summary, with what needs the user first."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -10,6 +11,13 @@ from nightloop.text import bullets, gist, one_line
 from nightloop.units import count, duration
 from nightloop.views.lines import Line, Style, indented, money
 from nightloop.views.notices import describe
+
+_GRADES = {
+    "proved": "a test fails without it",
+    "reviewed": "a reviewer found it done",
+    "checked": "it broke no check",
+    "unverified": "nothing has judged it",
+}
 
 
 class Need(Struct, frozen=True):
@@ -33,25 +41,33 @@ def needs(state: State) -> list[Need]:
         detail = f"Your checkout did not follow, because {state.diverted.reason}. Commit or stash any edits first."
         merge = f"git merge {shlex.quote(state.diverted.branch)}"
         found.append(Need("Merge", f"Verified commits are waiting on {state.diverted.branch}", detail, command=merge))
+    changed_tests = defaultdict(list)
+    for notice in state.notices.values():
+        if notice.kind == "old-tests":
+            changed_tests[notice.task].append(notice.text)
     for task in state.tasks.values():
-        found += _messages(task)
-    notices = (notice for notice in state.notices.values() if notice.kind != "info")
+        found += _messages(task, changed_tests[task.id])
+    notices = (notice for notice in state.notices.values() if notice.kind not in ("info", "old-tests"))
     return found + [Need("Note", describe(notice), task=notice.task) for notice in notices]
 
 
-def _messages(task: TaskState) -> Iterator[Need]:
-    has_landed = task.ended and task.ended.fate == "done"
-    if has_landed and task.answer and task.answer.unfinished:
-        yield Need("Unfinished", task.title, bullets(task.answer.unfinished), task=task.id)
-    if task.for_user:
+def _messages(task: TaskState, changed_tests: list[str]) -> Iterator[Need]:
+    """Those of a parked task are part of its own entry."""
+    fate = task.ended and task.ended.fate
+    if fate == "done" and task.answer and task.answer.unfinished:
+        yield Need("Unfinished", task.title, "\n".join([bullets(task.answer.unfinished), *task.for_user]), task=task.id)
+    elif task.for_user and fate not in ("blocked", "failed"):
         yield Need("For you", task.title, "\n".join(task.for_user), task=task.id)
+    if changed_tests:
+        yield Need("Tests changed", task.title, "\n".join(changed_tests), task=task.id)
 
 
 def _parked(task: TaskState, kind: str) -> Need:
     assert task.ended
     failed = task.failed_check if kind == "Failed" else None
     recover = f"git cherry-pick --no-commit {shlex.quote(task.ended.ref)}" if task.ended.ref else ""
-    return Need(kind, task.title, task.ended.reason, failed.output if failed else "", recover, task.id)
+    detail = "\n".join([task.ended.reason, *task.for_user])
+    return Need(kind, task.title, detail, failed.output if failed else "", recover, task.id)
 
 
 def totals(state: State) -> str:
@@ -87,6 +103,9 @@ def summary_lines(state: State, most: int = 20) -> Iterator[Line]:
     for ended in landed[-most:]:
         grade = f"{ended.evidence:<8} " if ended.evidence else ""
         yield Line(f"  {(ended.commit or '')[:8]} {grade}{one_line(ended.subject or ended.title, 60)}")
+    grades = {ended.evidence for ended in landed}
+    if legend := [f"{grade}: {meaning}" for grade, meaning in _GRADES.items() if grade in grades]:
+        yield Line(f"  ({'; '.join(legend)})", "quiet")
     yield Line("")
     if change := metric_change(state):
         yield Line(change)

@@ -10,7 +10,7 @@ export GIT_DIR="$store/git" GIT_WORK_TREE="$project" GIT_CONFIG_GLOBAL=/dev/null
 tidy() {
     set --
     while IFS= read -r pattern; do set -- "$@" -e "$pattern"; done <"$store/keep"
-    git -c core.quotePath=false clean -ffdx "$@"
+    git clean -qffdx "$@"
 }
 
 # The paths on stdin are never committed or tidied away.
@@ -102,7 +102,7 @@ receive) # a pack on stdin
 show) # TREE COMMIT FOLDER COMMITTED, with a pack on stdin
     git unpack-objects -q
     git read-tree --reset -u "$1"
-    tidy >/dev/null
+    tidy
     head=$2
     [ -z "$4" ] || head=$(commit_of "$1" "$2")
     reset_git "$head"
@@ -114,24 +114,34 @@ commit) # TREE COMMIT: as `show`, when the files are that tree already
     head=$(commit_of "$1" "$2")
     reset_git "$head"
     ;;
-rewritten) # prints the tree with what has been written over its files
+rewritten) # TREE: prints it with what has been written over its files and, if anything has, with the new files
     git add --update --ignore-errors 2>/dev/null || true
+    [ "$(git write-tree)" = "$1" ] || git add --all --ignore-errors 2>/dev/null || true
     git write-tree
     ;;
 send) # TREE BASE: a pack
     printf '%s\n^%s\n' "$1" "$2" | git pack-objects -q --revs --stdout --window=0
     ;;
 adopt) # TREE COMMIT: whatever set-up made counts as a dependency from now on
-    git ls-files -z --others --directory --no-empty-directory -X "$store/git/info/exclude" | tr '\0' '\n' | keep
+    git ls-files -z --others --directory --no-empty-directory -X "$store/git/info/exclude" | tr '\0' '\n' >"$store/built"
+    keep <"$store/built"
     list_packages
     echo "$1 $2" >"$store/known"
+    ;;
+built) # what set-up made
+    cat "$store/built" 2>/dev/null || true
     ;;
 collect) # BASE TIDY: prints the tree, what git could not add or else the ignored files removed, an empty line, a pack
     complaint=$(git add -A --ignore-errors 2>&1) && complaint=
     case $complaint in *"No space left"*) echo "$complaint" >&2 && exit 1 ;; esac
     tree=$(git write-tree)
     echo "$tree"
-    if [ -n "$complaint" ]; then echo "$complaint" | sed 's/^/! /'; elif [ -n "$2" ]; then tidy; fi
+    if [ -n "$complaint" ]; then
+        echo "$complaint" | sed 's/^/! /'
+    elif [ -n "$2" ]; then
+        git -c core.quotePath=false ls-files --others --directory --no-empty-directory -X "$store/keep" | sed 's/^/- /'
+        tidy
+    fi
     echo
     printf '%s\n^%s\n' "$tree" "$1" | git pack-objects -q --revs --stdout --window=0
     ;;

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from nightloop.git import Entry
+from nightloop.git import Difference, Entry
 from nightloop.journal.events import Position, Work
 from nightloop.project import Project
 from nightloop.sandboxes.backend import Spec
@@ -21,6 +21,7 @@ from nightloop.workspaces.workspace import LARGEST_READ, Collected
 
 class InPlace:
     is_copy = False
+    is_damaged = False
 
     def __init__(
         self, project: Project, secrets: Secrets, protected: tuple[Path, ...], named: tuple[str, ...], saved: Path
@@ -51,6 +52,9 @@ class InPlace:
     async def adopt(self) -> None:
         await put_files(self._sandbox, self._sandbox.store, {"known": b"in-place\n"})
 
+    async def built(self) -> list[str]:
+        return []
+
     async def begin(self, tip: Position) -> Work:
         tree = await self._snapshot()
         return Work(Position(None, tree), tree)
@@ -64,7 +68,7 @@ class InPlace:
     async def check_out(self, work: Work) -> None:
         await self.show(work)
 
-    async def rewritten(self, work: Work) -> dict[str, Entry]:
+    async def rewritten(self, work: Work) -> dict[str, Difference]:
         return {}  # they stay as the check left them
 
     async def tree_with(self, tree: str, files: Mapping[str, Entry | bytes]) -> str:
@@ -93,8 +97,8 @@ class InPlace:
     def share_installs(self, task: str) -> None:
         pass
 
-    async def end(self, task: str) -> bool:
-        return True
+    async def end(self, task: str) -> None:
+        pass
 
     async def _snapshot(self) -> str:
         return (await run_script(self._sandbox, "snapshot")).strip()[:64]

@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
-from nightloop.git import Entry, GitFailed
+from nightloop.git import Difference, Entry, GitFailed
 from nightloop.journal.events import Notice, Position, Work
 from nightloop.sandboxes.backend import Spec
 from nightloop.sandboxes.sandbox import Sandbox
@@ -14,7 +14,7 @@ from nightloop.sandboxes.transfer import put_files
 from nightloop.streams import LONGEST_LINE
 from nightloop.text import some
 from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
-from nightloop.workspaces.kinds import DEBRIS
+from nightloop.workspaces.kinds import DEBRIS, DEPENDENCIES
 from nightloop.workspaces.origin import Origin
 from nightloop.workspaces.script import FilesUnusable, run_script, script, succeeded
 from nightloop.workspaces.supplies import Supplies
@@ -60,6 +60,10 @@ class PrivateCopy:
     async def adopt(self) -> None:
         await run_script(self._sandbox, "adopt", *[*self._known, ""][:2])
 
+    async def built(self) -> list[str]:
+        made = (await run_script(self._sandbox, "built")).splitlines()
+        return [path for path in made if not is_named(path.rstrip("/"), DEPENDENCIES)]
+
     async def begin(self, tip: Position) -> Work:
         await self.restock(tip)
         self._showing = None  # even the same files may come with the last agent's .git
@@ -77,8 +81,8 @@ class PrivateCopy:
             await run_script(self._sandbox, "commit", work.tree, work.base.commit or "")
         self._showing = None
 
-    async def rewritten(self, work: Work) -> dict[str, Entry]:
-        tree = (await run_script(self._sandbox, "rewritten")).strip()
+    async def rewritten(self, work: Work) -> dict[str, Difference]:
+        tree = (await run_script(self._sandbox, "rewritten", work.tree)).strip()
         if tree == work.tree:
             return {}
         if not _is_oid(tree):
@@ -88,13 +92,13 @@ class PrivateCopy:
             succeeded(await process.result())
         return await asyncio.to_thread(self._rewritten, work, tree)
 
-    def _rewritten(self, work: Work, tree: str) -> dict[str, Entry]:
+    def _rewritten(self, work: Work, tree: str) -> dict[str, Difference]:
         """A formatter must not commit the user's uncommitted work, nor a clean-up delete a file."""
         users_own = self._origin.uncommitted(work.base).keys() - self._git.differences(work.base.view, work.tree).keys()
         return {
-            path: new
-            for path, (old, new) in self._git.differences(work.tree, tree).items()
-            if old.exists and new.exists and path not in users_own and not self._origin.protects(path)
+            path: difference
+            for path, difference in self._git.differences(work.tree, tree).items()
+            if difference.new.exists and path not in users_own and not self._origin.protects(path)
         }
 
     async def tree_with(self, tree: str, files: Mapping[str, Entry | bytes]) -> str:
@@ -122,8 +126,7 @@ class PrivateCopy:
         seed = await asyncio.to_thread(self._origin.seed, base)
         notices, (tree, report) = await asyncio.gather(self._supplies.take_stock(task, seed), self._fetch(finished))
         self._showing = Work(base, tree)
-        removed = (line.removeprefix("Removing ") for line in report if line.startswith("Removing "))
-        if left_behind := [path for path in removed if not is_named(path.rstrip("/"), (*DEBRIS, "*.tsbuildinfo"))]:
+        if left_behind := _ignored_files(report):
             notices.append(Notice("ignored", some(left_behind, 10)))
         if restored := await asyncio.to_thread(self._not_the_agents, base, tree):
             notices.append(Notice("dropped", some(list(restored), 10)))
@@ -147,12 +150,15 @@ class PrivateCopy:
     def share_installs(self, task: str) -> None:
         self._supplies.share(task)
 
-    async def end(self, task: str) -> bool:
+    async def end(self, task: str) -> None:
         if text := await run_script(self._sandbox, "appended", self._origin.work_log):
             self._origin.append_to_work_log(text)
-        for parcel in (unshared := self._supplies.pending(task)):
+        for parcel in self._supplies.pending(task):
             parcel.unlink()
-        return not unshared and not self._supplies.wrecked
+
+    @property
+    def is_damaged(self) -> bool:
+        return self._supplies.wrecked
 
     def _pack(self, work: Work, shallow: Sequence[str] = ()) -> AsyncIterator[bytes]:
         wanted = [*(f"--shallow {oid}" for oid in shallow), *filter(None, (work.base.commit, work.tree))]
@@ -198,6 +204,12 @@ class PrivateCopy:
             for path, (old, new) in changed.items()
             if self._origin.protects(path) or (path in uncommitted and uncommitted[path].old == new)
         }
+
+
+def _ignored_files(report: list[str]) -> list[str]:
+    """Of what was tidied away, what the agent may have meant to keep."""
+    removed = [line.removeprefix("- ") for line in report if line.startswith("- ")]
+    return [path for path in removed if not is_named(path.rstrip("/"), (*DEBRIS, "*.tsbuildinfo"))]
 
 
 def _is_oid(text: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from nightloop.git import Entry
+from nightloop.git import Difference, Entry
 from nightloop.journal import events as ev
 from nightloop.journal.events import Position, Work
 from nightloop.journal.state import State
@@ -28,6 +28,10 @@ class Workspace(Protocol):
 
     is_copy: bool  # False for the user's real folder, in which no other tree can be tried
 
+    @property
+    def is_damaged(self) -> bool:
+        """Whether it is unfit for another task, even after one that has landed."""
+
     def spec(self, disk: Path) -> Spec: ...
 
     async def attach(self, sandbox: Sandbox) -> bool:
@@ -41,6 +45,9 @@ class Workspace(Protocol):
     async def adopt(self) -> None:
         """Takes what set-up made as given. Only after this does `attach` find the workspace."""
 
+    async def built(self) -> list[str]:
+        """What set-up has made, apart from packages. It outlasts `show`."""
+
     async def begin(self, tip: Position) -> Work:
         """Readies the files for a new task."""
 
@@ -50,8 +57,8 @@ class Workspace(Protocol):
     async def check_out(self, work: Work) -> None:
         """As `show`, for a check, which sees it as a fresh clone of its commit would be."""
 
-    async def rewritten(self, work: Work) -> dict[str, Entry]:
-        """Those of its files that have been written over since `check_out`, and could be committed."""
+    async def rewritten(self, work: Work) -> dict[str, Difference]:
+        """What has been written since `check_out` and could be committed, if that includes a tracked file."""
 
     async def tree_with(self, tree: str, files: Mapping[str, Entry | bytes]) -> str: ...
 
@@ -67,8 +74,7 @@ class Workspace(Protocol):
 
     def share_installs(self, task: str) -> None: ...
 
-    async def end(self, task: str) -> bool:
-        """Whether the workspace is fit for another task."""
+    async def end(self, task: str) -> None: ...
 
 
 class Replay(Struct, frozen=True):

@@ -104,6 +104,6 @@ def _message(call: Call) -> bytes:
     else:
         texts = [f"{call.prompt}\n\n{call.briefing}".rstrip()]
     if call.role == "review" or call.resume:  # these quote diffs and output, where @path must not pull a file in
-        texts = [re.sub(r"(?<!\S)@", "\u200b@", text) for text in texts]
+        texts = [re.sub(r"(?<!\S)@(?!@)", "\u200b@", text) for text in texts]
     content = [{"type": "text", "text": text} for text in texts if text]
     return json.dumps({"type": "user", "message": {"role": "user", "content": content}}).encode() + b"\n"
