@@ -39,5 +39,10 @@ class Results(Struct):
         return self.with_outcome("failed", "broken")
 
     @property
+    def is_empty(self) -> bool:
+        """Whether a runner started, and ran no test."""
+        return bool(self.runners) and not self.ran
+
+    @property
     def ran(self) -> set[str]:
         return self.with_outcome("passed", "failed")
