@@ -67,6 +67,9 @@ class Backend(Protocol):
     def require(self, program: str) -> None:
         """Raises a Problem if commands will not find it."""
 
+    def has(self, program: str) -> bool:
+        """Whether a command in the sandbox would find it, outside the project's own folders."""
+
     def can_use(self, dependency: Path) -> bool:
         """Whether a dependency folder of the host, such as .venv, will work inside."""
 

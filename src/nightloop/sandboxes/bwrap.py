@@ -38,6 +38,9 @@ class Bubblewrap:
     def require(self, program: str) -> None:
         require(program)
 
+    def has(self, program: str) -> bool:
+        return shutil.which(program) is not None
+
     def can_use(self, dependency: Path) -> bool:
         return True
 

@@ -1,6 +1,7 @@
 """No sandbox: the guest runs on the host, and only its clean-up of processes remains."""
 
 import os
+import shutil
 from pathlib import Path
 
 from nightloop.host_path import users_path
@@ -16,6 +17,9 @@ class Unconfined:
 
     def require(self, program: str) -> None:
         require(program)
+
+    def has(self, program: str) -> bool:
+        return shutil.which(program) is not None
 
     def can_use(self, dependency: Path) -> bool:
         return True

@@ -72,6 +72,9 @@ class Kubernetes:
     def require(self, program: str) -> None:
         self._contents.require(self._image, program)
 
+    def has(self, program: str) -> bool:
+        return program in self._contents.programs
+
     def can_use(self, dependency: Path) -> bool:
         return self._contents.can_use(dependency)
 
