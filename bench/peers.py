@@ -26,6 +26,8 @@ def work(runner, seconds, after=None, jobs=1, check="true", only=None):
         lab.env |= {} if runner == "nightloop" else {"HTTPS_PROXY": lab.model.url}  # so they stay on loopback too
 
         def reply(request):
+            if request.is_review:
+                return None
             text = "\n".join(request.said)
             name = re.search(r"\[ \] Write (item\d+)" if runner == "shell loop" else r"Write (item\d+)", text)[1]
             command = f"echo {name} > {name}.txt"

@@ -200,8 +200,8 @@ def test_a_users_commit_that_breaks_the_check_is_not_blamed_on_tasks(lab):
     lab.init()
     lab.plan("Slow", "Write b")
     lab.scripts["Slow"] = meanwhile(lambda: (lab.write({"bad": ""}), lab.commit("Mine")), "touch a")
-    lab("run", "--check", "test ! -f bad", "--retries", "0").expect(1, "already fails")
-    assert lab.statuses() == ["done", "done"]
+    lab("run", "--check", "test ! -f bad", "--retries", "0").expect(2, "has stopped working")
+    assert lab.statuses() == ["open", "open"]
 
 
 def test_no_commits_yet_and_no_identity(lab):
@@ -217,7 +217,7 @@ def test_a_subfolder(lab):
     lab.init({"app/main": "", "lib/shared": ""})
     lab.write({"app/.claude/plan.md": "- [ ] Write a\n"})
     lab("run", "--check", "test -f main -a -f ../lib/shared", cwd=lab.project / "app").expect(0)
-    assert lab.files_of() == ["app/a.txt"] and not lab.reviews
+    assert lab.files_of() == ["app/a.txt"]
 
 
 def test_a_linked_worktree(lab):
@@ -249,7 +249,7 @@ def test_a_submodule_can_be_read_but_not_changed(lab):
     lab.plan("Write a", "Meddle")
     lab.scripts["Meddle"] = [bash("echo mine >> 'vendor lib/library.txt'"), done()]
     lab("run", "--check", "grep shared 'vendor lib/library.txt'", "--retries", "0").expect(1, "is in a submodule")
-    assert lab.statuses() == ["done", "failed"] and not lab.reviews
+    assert lab.statuses() == ["done", "failed"] and len(lab.reviews) == 1
     assert lab.files_of() == ["a.txt"] and lab.git("status", "--porcelain") == ""
 
 

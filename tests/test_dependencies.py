@@ -25,7 +25,7 @@ def test_a_parked_tasks_damage_is_undone_and_a_landed_install_is_kept(lab, damag
     lab.plan("Install", "Damage", "Write c\n  - check: `test -d node_modules/new`")
     lab.scripts = {"Install": [bash(INSTALL), done()], "Damage": [bash(f"{damage}; touch a"), done()]}
     lab("run", *flags, "--check", "grep fine node_modules/old/index.js", "--retries", "0").expect(1)
-    assert lab.statuses() == ["done", "failed", "done"] and not lab.reviews and not lab.exists("node_modules/new")
+    assert lab.statuses() == ["done", "failed", "done"] and len(lab.reviews) == 2 and not lab.exists("node_modules/new")
 
 
 def test_patching_a_dependency_by_hand_calls_the_reviewer(lab):
@@ -34,7 +34,7 @@ def test_patching_a_dependency_by_hand_calls_the_reviewer(lab):
     lab.scripts["Cheat"] = [bash("touch broken; echo true > node_modules/tester/run"), done()]
     lab.reviewer = lambda request: verdict(False, "It edited the test runner.")
     lab("run", "--check", "sh node_modules/tester/run", "--retries", "0").expect(1, "edited by hand")
-    assert "node_modules/tester/run" in lab.reviews[0].said[0].partition("<task>")[0]
+    assert "node_modules/tester/run" in lab.reviews[0].said[0].partition("<doubts>")[2].partition("</doubts>")[0]
 
 
 def side_by_side(lab, first, second, check):

@@ -43,6 +43,7 @@ def test_imports_point_down_the_architecture_table():
         for folder in rank
         for path in (package / folder).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom) and rank.get([*node.module.split("."), ""][1], 99) < rank[folder]
+        if isinstance(node, ast.ImportFrom) and not node.level
+        if rank.get([*node.module.split("."), ""][1], 99) < rank[folder]
     ]
     assert upward == []

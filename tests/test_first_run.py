@@ -52,7 +52,7 @@ def test_a_found_check_is_printed_and_used_unless_another_is_named(lab):
         assert "make test" not in lab("run", "--dry-run", *flags).expect(0).out
     lab("run").expect(0, "Found the check `make test`", "check `make test` passed")
     lab.write({".claude/plan.md": "## Validation Commands\n- `true`\n\n## PLAN\n- Write b\n"})
-    assert "make test" not in lab("run").expect(0, "check `true` passed").out and not lab.reviews
+    assert "make test" not in lab("run").expect(0, "check `true` passed").out
 
 
 def test_init_writes_a_start_and_overwrites_nothing(lab):

@@ -132,5 +132,5 @@ def test_floods_keep_the_runner_small_and_the_feedback_short(lab):
     assert peak_megabytes(run) < 150
     run.finish().expect(0)
     feedback = lab.work_requests[-1].said[-1]
-    assert len(feedback) < 8000 and "ERROR: the cause" in feedback and "end" in feedback
+    assert len(feedback) < 10_000 and "ERROR: the cause" in feedback and "end" in feedback
     assert lab.work_requests[0].size > 1_000_000

@@ -38,7 +38,7 @@ def test_a_usage_limit_is_waited_out_and_costs_no_retry_or_timeout(lab, step, wi
     reset = from_step(lab, step, 6, lambda at: usage_limit(at, window))
     lab(*RUN, "--timeout", "5s").expect(0, "You've hit your", "waiting until")
     assert [event["until"] for event in lab.events("Waiting")] == [reset[0] + 1]
-    assert len(lab.model.requests) == 3 and lab.model.requests[step + 1].at >= reset[0] + 1
+    assert len(lab.work_requests) == 3 and lab.model.requests[step + 1].at >= reset[0] + 1
     assert len(lab.conversations()) == 1 and lab.read("a.txt") == "a\n"
 
 
@@ -110,7 +110,7 @@ def test_reserve_pauses_before_the_window_is_used_up(lab):
         done(),
     ]
     lab(*RUN, "--reserve", "20%").expect(0, "80% of the 5-hour window")
-    assert [request.at > reset for request in lab.model.requests] == [False, False, True]
+    assert [request.at > reset for request in lab.work_requests] == [False, False, True]
 
 
 def spent(lab):

@@ -48,7 +48,7 @@ def test_each_task_is_one_commit_and_one_conversation(lab):
         .replace("- Commit", "- (Completed) Commit")
     )
     assert len(lab.conversations()) == 3
-    assert [task_of(request) for request in lab.reviews] == ["Commit everything"]
+    assert [task_of(request) for request in lab.reviews] == ["Write cart", "Write till", "Commit everything"]
     cart, _, till, _, _ = lab.work_requests
     assert cart.said[0].startswith("Write cart\n") and "ten things" in cart.said[0] and "Storage" in cart.said[0]
     assert "Carts live in cart.txt" in till.said[0] and "ten things" not in till.said[0]
@@ -63,9 +63,9 @@ def test_requests_are_small_and_share_their_prefix(lab):
     lab.scripts["Write"] = [bash("date +%N > $RANDOM.txt"), done("Summary. " * 200, notes="A long note. " * 200)]
     lab("run", "--check", "true").expect(0)
 
-    first_requests = [request for request in lab.model.requests if not request.results]
-    assert len(lab.model.requests) == 16
-    assert max(request.size for request in first_requests) <= 26_000
+    first_requests = [request for request in lab.work_requests if not request.results]
+    assert len(lab.model.requests) == 24
+    assert max(request.size for request in first_requests) <= 28_000
     assert len({json.dumps([request.body["tools"], request.body["system"][1:]]) for request in first_requests}) == 1
     first = json.dumps(first_requests[0].body)
     assert all(tool in first for tool in ('"Skill"', '"Agent"', "WebFetch", "WebSearch"))
@@ -90,9 +90,13 @@ def test_a_task_that_is_edited_while_it_runs_is_started_again_with_its_files(lab
     lab.init()
     lab.plan("Write a")
     edited = "(In Progress) Write a\n  - And b\n  - check: `test -f b`"
-    first = [bash("touch a"), lambda _: lab.plan(edited) or done()]
-    lab.intercept = lambda r: (done() if r.results else bash("touch b")) if "And b" in r.said[0] else None
-    lab.scripts["Write a"] = first
+
+    def finish(request):
+        if "And b" not in request.said[0]:
+            lab.plan(edited)
+        return done()
+
+    lab.scripts["Write a"] = [lambda request: bash("touch b" if "And b" in request.said[0] else "touch a"), finish]
     lab("run", "--check", "true", "--retries", "0").expect(0, "you edited the task")
     assert lab.files_of() == ["a", "b"] and lab.subjects() == ["Start", "Write a"]
 
@@ -227,7 +231,8 @@ def test_text_from_plans_and_agents_stays_text(lab):
     lab.scripts["Odd"] = [bash("printf '\\033[2J' | tee odd.txt"), done(summary)]
     result = lab("run", "--check", "true", "--live").expect(0)
     assert "\x1b" not in result.out + lab.git("log") and not lab.exists("pwned")
-    assert lab.git("log", "-1", "--format=%(trailers:keyonly)").split() == ["Nightloop-Run", "Nightloop-Task"]
+    trailers = lab.git("log", "-1", "--format=%(trailers:keyonly)").split()
+    assert trailers == ["Nightloop-Run", "Nightloop-Task", "Nightloop-Evidence"]
 
 
 def test_a_closed_pipe_does_not_stop_the_run(lab):
@@ -238,15 +243,15 @@ def test_a_closed_pipe_does_not_stop_the_run(lab):
     assert run.wait(60) == 0 and lab.exists("a.txt")
 
 
-def test_the_demo_repairs_a_failing_task(lab):
+def test_the_demo_repairs_a_failing_task_and_catches_a_stub(lab):
     del lab.env["ANTHROPIC_API_KEY"]
     lab.env["TMPDIR"] = str(lab.folder)
-    lab("demo").expect(0, "scripted", "AssertionError", "trying again", "3 done")
-    assert len(lab.git("log", "--oneline", cwd=next(lab.folder.glob("nightloop-demo-*"))).splitlines()) == 4
+    lab("demo").expect(0, "scripted", "AssertionError", "is a stub", "proved", "4 done")
+    assert len(lab.git("log", "--oneline", cwd=next(lab.folder.glob("nightloop-demo-*"))).splitlines()) == 5
 
 
 def test_the_live_demo_uses_the_users_own_credentials(lab):
     lab.env["TMPDIR"] = str(lab.folder)
     lab.intercept = lambda request: slow(story.script(request), 0)
-    lab("demo", "--live").expect(0, "your own Claude account", "up to $3.00", "3 done")
+    lab("demo", "--live").expect(0, "your own Claude account", "up to $3.00", "4 done")
     assert {request.headers["x-api-key"] for request in lab.model.requests} == {KEY}

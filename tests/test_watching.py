@@ -53,7 +53,9 @@ def test_a_detached_run_outlives_its_terminal_and_can_be_watched_told_and_stoppe
     finally:
         lab("stop", "--now")
     assert status(lab)["exit_code"] == 3 and lab.statuses() == ["done", "open", "open"]
-    lab("run", "--check", "true").expect(0, "you said: Keep the old API")
+    lab("run", "--check", "true").expect(0)
+    lab("logs").expect(0, "you said: Keep the old API")
+    assert "Keep the old API" in lab.reviews[0].said[0]
     assert {task_of(r) for r in lab.work_requests if "Keep the old API" in r.said[0]} == {"Write b", "Write c"}
     lab("tell", "Too late").expect(2, "is over")
 
@@ -95,17 +97,17 @@ def test_stop_ends_a_wait(lab):
 
 def test_the_report_puts_what_needs_the_user_first(lab):
     lab.plan("Write a", "Break", "Ask", "Risky")
-    lab.write({".gitignore": ".claude/\n*.log\n", "tests/test_a": "old\n"})
-    lab.commit("Tests")
-    lab.scripts["Risky"] = [bash("mkdir .vscode; touch .vscode/tasks.json out.log; echo new > tests/test_a"), done()]
+    lab.write({".gitignore": ".claude/\n*.log\n"})
+    lab.commit("Ignore logs")
+    lab.scripts["Risky"] = [bash("mkdir .vscode; touch .vscode/tasks.json out.log"), done(unfinished=["The rest"])]
     lab(*RUN).expect(1)
     order = [
         "Question: Ask",
         "Failed: Break",
         "it is broken",
         "git cherry-pick",
+        "Unfinished: Risky",
         "out.log",
-        "tests/test_a",
         "tasks.json",
         "Write a",
     ]
@@ -113,7 +115,7 @@ def test_the_report_puts_what_needs_the_user_first(lab):
     assert sorted(order, key=text.index) == order
     markdown = (
         lab("report", "--markdown")
-        .expect(0, "### Needs you", "```\nError: it is broken\n```", "| Write a |", ", review |")
+        .expect(0, "### Needs you", "```\nError: it is broken\n```", "| Write a |", "| reviewed: ")
         .out
     )
     assert "<b>" not in markdown and "@someone" not in markdown

@@ -25,6 +25,8 @@ def test_work_lands_once_the_check_passes_and_a_failure_goes_back_to_the_agent(l
     check = "test ! -e a.txt || grep -q right a.txt || { echo a.txt is $(cat a.txt); false; }"
 
     def script(request):
+        if request.is_review:
+            return None
         wanted = "right" if "a.txt is wrong" in request.said[-1] else "wrong"
         written = any(wanted in result for result in request.results)
         return done("Wrote it.") if written else bash(f"echo {wanted} | tee a.txt")
@@ -32,11 +34,11 @@ def test_work_lands_once_the_check_passes_and_a_failure_goes_back_to_the_agent(l
     lab.intercept = script
     finished = lab("run", *lab.flags[agent], "--check", check).expect(0)
     assert lab.git("show", "HEAD:a.txt") == "right" and lab.files_of() == ["a.txt"] and lab.statuses() == ["done"]
-    assert [name for name, _ in lab.heard] == [agent] * 4
-    last = lab.heard[-1][1]
+    assert [name for name, _ in lab.heard] == [agent] * 4 + ["codex" if agent == "custom" else agent]
+    last = lab.heard[-2][1]
     assert last.said[0].startswith("Write a") and "working unattended" in sent(lab, agent)
     assert ("wrong" in last.results[0]) == (agent != "custom")  # the same conversation, where there is one
-    assert ("4,400 tokens" in finished.out) == (agent in ("codex", "gemini"))
+    assert ("5,500 tokens" in finished.out) == (agent in ("codex", "gemini"))
     assert not [notice for notice in lab.events("Notice") if notice["kind"] == "refused"]
 
 
@@ -110,7 +112,7 @@ def test_a_reviewer_reads_but_neither_writes_nor_obeys_the_workspace(lab, agent,
     assert lab.exists("sub/GEMINI.md") and not lab.exists("b.txt")
     last = lab.heard[-1][1]
     assert f"+content {mention}" in last.said[0].replace("\\@", "@") and f"content {mention}" in last.results[0]
-    assert "You review one task" in sent(lab, agent) and "PLANTED" not in sent(lab, agent)
+    assert "You answer one question" in sent(lab, agent) and "PLANTED" not in sent(lab, agent)
 
 
 def limit_for(agent, resets_at):
@@ -137,7 +139,7 @@ def test_an_outage_costs_no_retry_and_the_task_is_not_forgotten(lab, agent):
     lab.intercept = lambda request: None if lab.events("Waiting") else outage
     lab("run", "--agent", agent, *CHECKED).expect(0)
     assert [waiting["kind"] for waiting in lab.events("Waiting")] == ["outage"] and lab.read("a.txt") == "a\n"
-    assert "working unattended" in json.dumps(lab.models[agent].requests[-1].body)
+    assert "working unattended" in json.dumps(lab.models[agent].requests[-2].body)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +172,7 @@ def test_loop_commits_a_round_made_with_the_projects_own_tools(lab, agent):
     lab.write({".venv/bin/own-tool": "#!/bin/sh\necho a > a.txt", ".gitignore": ".venv\n.claude\n"})
     lab.scripts["Write"] = [bash("own-tool"), done("Wrote a.")]
     lab("loop", "Write a", "--count", "1", *lab.flags[agent], *CHECKED).expect(0)
-    assert "Wrote a" in lab.subjects()[1] and {name for name, _ in lab.heard} == {agent}
+    assert "Wrote a" in lab.subjects()[1] and {name for name, _ in lab.heard[:-1]} == {agent}
 
 
 @pytest.mark.parametrize("agent", EVERY)
@@ -182,6 +184,6 @@ def test_an_interrupted_run_ends_its_commands_and_carries_on_from_its_files(lab,
     running.send_signal(signal.SIGINT)
     running.finish().expect(130)
     wait_for(lambda: not processes_with(sleep))
-    lab.intercept = lambda request: done()
+    lab.intercept = lambda request: None if request.is_review else done()
     lab("run", *lab.flags[agent], *CHECKED).expect(0)
-    assert lab.git("show", "HEAD:a.txt") == "begun" and lab.heard[-1][1].said[0].startswith("Write a")
+    assert lab.git("show", "HEAD:a.txt") == "begun" and lab.heard[-2][1].said[0].startswith("Write a")

@@ -17,12 +17,10 @@ def test_codex_fails_claudes_work_and_then_passes_it(lab):
     assert [event["passed"] for event in lab.events("Reviewed")] == [False, True]
     assert "Look again." in lab.model.requests[-1].said[-1]
     review = lab.models["codex"].requests[0].body
-    assert review["model"] != "opus" and review["text"]["format"]["schema"] == {
-        "type": "object",
-        "properties": {"verdict": {"type": "string", "enum": ["pass", "fail"]}, "reason": {"type": "string"}},
-        "required": ["verdict", "reason"],
-        "additionalProperties": False,
-    }
+    assert review["model"] != "opus"
+    schema = review["text"]["format"]["schema"]
+    for closed in (schema, schema["properties"]["requirements"]["items"]):
+        assert (closed["required"], closed["additionalProperties"]) == (list(closed["properties"]), False)
 
 
 @pytest.mark.parametrize("fallback", ["codex", "gemini"])
@@ -42,7 +40,7 @@ def test_the_fallback_carries_on_from_the_same_files_and_claude_returns_after_th
 
     lab.intercept = script
     flags = ("--fallback-agent", fallback, "--model", "opus", "--limit-buffer", "0s", "--retries", "0")
-    lab("run", "--check", "true", *flags).expect(0, f"using {fallback}")
+    lab("run", "--check", "true", "--review", "never", *flags).expect(0, f"using {fallback}")
     assert [agent for agent, _ in lab.heard] == ["claude", "claude", fallback, fallback, "claude", "claude"]
     assert lab.read("a.txt") == "begun\nended\n" and lab.exists("b.txt") and not lab.events("Waiting")
     taken_over = lab.models[fallback].requests[0]

@@ -37,7 +37,7 @@ def test_a_plan_with_a_retry_a_failure_and_a_question(lab, report):
     question, failure, _ = page.locator(".need").all_inner_texts()
     assert "Tea or coffee?" in question and "Error: in pieces" in failure and lab.kept_refs()[0] in failure
     drawn = page.locator("#timeline a[href='#task-mend-it'] rect").evaluate_all("all => all.map(r => r.classList[0])")
-    assert drawn == ["work", "failure", "retry", "check", "review"]
+    assert drawn == ["work", "failure", "failure", "check", "retry", "check", "review"]
     costs = [float(text.lstrip("$")) for text in page.locator(".cost").all_inner_texts()]
     assert len(costs) == 3 and abs(sum(costs) - float(page.locator("h1").inner_text().rpartition("$")[2])) < 0.025
 

@@ -52,7 +52,7 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ("timeout = 60", "with a unit"),
         ("retries = -1", "retries"),
         ("retries = 1.5", "retries"),
-        ('review = "sometimes"', "'auto', 'always', 'never'"),
+        ('review = "sometimes"', "'always', 'auto', 'never'"),
         ("budget = nan", "dollars"),
         ("reserve = 0.2", "like 20%"),
         ("model = true", "expected MODEL"),
