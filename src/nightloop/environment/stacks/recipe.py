@@ -23,6 +23,7 @@ class Install(Struct, frozen=True, kw_only=True):
     is_needed: bool  # False if the user's own dependencies come along
     for_user: str  # what brings the user's own checkout up to date; empty if its tools do that by themselves
     makes: str = ""  # the folder in the project that it fills, like ".venv"; empty if it only warms a cache
+    also_makes: tuple[str, ...] = ()  # others that it may fill, like those of a workspace's members
 
 
 class Missing(Struct, frozen=True):

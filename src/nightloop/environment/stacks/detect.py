@@ -1,0 +1,123 @@
+"""Finds the stacks of a project and of its subfolders, and joins their recipes into one."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from nightloop.environment.stacks.folder import Folder, folder_of
+from nightloop.environment.stacks.python import Python
+from nightloop.environment.stacks.python_tests import find_tests
+from nightloop.environment.stacks.recipe import Available, Install, Missing, Recipe
+from nightloop.environment.stacks.stack import Stack
+from nightloop.environment.stacks.table import MAKE, STACKS
+from nightloop.project import Project
+
+# A manifest in one of these belongs to something beside the product.
+_ASIDE = re.compile(
+    r"(^|/)(tests?|testing|e2e|bench\w*|fuzz\w*|(web)?site|documentation|playgrounds?|scripts"
+    r"|tools|contrib|extern)(/|$)"
+)
+# The tests of languages whose stacks do not say by themselves whether they have any.
+_OTHER_TESTS = (
+    r"(.*/)?([^/]*(_test|_spec|Tests?|Spec|Suite)|test_[^/]*)\."
+    r"(rb|php|cs|fs|vb|exs|erl|swift|dart|java|kt|scala|groovy|clj|hs|ml|lua|jl|zig|nim|cr|R|go"
+    r"|c|cc|cpp|m|sh)"
+    r"|.*[._](test|spec)\.[cm]?[jt]sx?|.*\.bats|t/.*\.t|test/runtests\.jl|tests/testthat/.*\.R"
+    r"|(.*/)?[^/]*\.Tests?/.*\.(cs|fs)|(.*/)?tests?/.*\.(c|cc|cpp|hs|ml)"
+)
+
+
+def detect(project: Project, available: Available) -> Recipe:
+    top = folder_of(project, available)
+    found = [each for stack in STACKS for each in _recipes(stack, top)]
+    runs_tests = any(recipe.runs_tests for _, recipe in found)
+    if not runs_tests:
+        found += _last_resort(top)
+    # The top folder's come first: a subfolder may need what they install.
+    found.sort(key=lambda each: each[0] != "")
+    joined = _join([_from_top(project, name, recipe) for name, recipe in found])
+    has_tests = joined.has_tests or bool(top.own(_OTHER_TESTS) or find_tests(top))
+    return structs.replace(joined, has_tests=has_tests)
+
+
+def _recipes(stack: Stack, top: Folder) -> Iterator[tuple[str, Recipe]]:
+    """Each with the name of its folder, which is empty for the top."""
+    is_at_top = bool(top.present(*stack.marks))
+    subfolders = _subfolders(stack, top)
+    if is_at_top:
+        subfolders = [name for name in subfolders if not stack.covers(top, name)]
+        yield "", stack.recipe(top.without(subfolders))
+    for name in subfolders:
+        recipe = stack.recipe(top.below(name))
+        if recipe.checks or recipe.missing:
+            yield name, recipe
+
+
+def _subfolders(stack: Stack, top: Folder) -> list[str]:
+    """The outermost ones that have this stack, down to such as apps/web."""
+    marks = "|".join(map(re.escape, stack.marks))
+    found: list[str] = []
+    for file in top.own(rf"([^/]+/){{1,2}}({marks})"):
+        name = re.sub(rf"/({marks})$", "", file)
+        is_within = any(f"{name}/".startswith(f"{outer}/") for outer in found)
+        if not is_within and not _ASIDE.search(name):
+            found.append(name)
+    return found
+
+
+def _last_resort(top: Folder) -> list[tuple[str, Recipe]]:
+    """A Makefile's `test`, or else Python tests that have no manifest."""
+    if MAKE.has_tests(top):
+        # The target may be all that there is, so the project's files decide `has_tests`.
+        return [("", structs.replace(MAKE.recipe(top), has_tests=False))]
+    if find_tests(top) and not top.present(*Python.marks) and not _subfolders(Python(), top):
+        return [("", Python().recipe(top))]
+    return []
+
+
+def _from_top(project: Project, name: str, recipe: Recipe) -> Recipe:
+    """A folder's recipe, with commands and paths that start in the project's folder."""
+    # A name that starts with a dash would be taken for an option.
+    target = f"./{name}" if name.startswith("-") else name
+    enter = f"cd {shlex.quote(target)} && " if name else ""
+    where = f" in {name}/" if name else ""
+
+    def moved(install: Install) -> Install:
+        paths = (posixpath.join(project.subfolder, name, file) for file in install.manifests)
+        return structs.replace(
+            install,
+            command=enter + install.command,
+            manifests=tuple(map(posixpath.normpath, paths)),
+            for_user=install.for_user and enter + install.for_user,
+            makes=install.makes and posixpath.join(name, install.makes),
+            also_makes=tuple(posixpath.join(name, folder) for folder in install.also_makes),
+        )
+
+    return structs.replace(
+        recipe,
+        stacks=tuple(stack + where for stack in recipe.stacks),
+        installs=tuple(map(moved, recipe.installs)),
+        setup=tuple(enter + command for command in recipe.setup),
+        checks=tuple(enter + command for command in recipe.checks),
+        optional=tuple(enter + command for command in recipe.optional),
+        missing=tuple(Missing(each.program, posixpath.join(name, each.needed_by)) for each in recipe.missing),
+    )
+
+
+def _join(recipes: list[Recipe]) -> Recipe:
+    checks = [check for recipe in recipes for check in recipe.checks]
+    optional = tuple(check for recipe in recipes for check in recipe.optional)
+    return Recipe(
+        stacks=tuple(stack for recipe in recipes for stack in recipe.stacks),
+        installs=tuple(install for recipe in recipes for install in recipe.installs),
+        setup=tuple(command for recipe in recipes for command in recipe.setup),
+        checks=tuple(sorted(checks, key=lambda check: check not in optional)),
+        optional=optional,
+        env={name: value for recipe in recipes for name, value in recipe.env.items()},
+        has_tests=any(recipe.has_tests for recipe in recipes),
+        runs_tests=any(recipe.runs_tests for recipe in recipes),
+        missing=tuple(missing for recipe in recipes for missing in recipe.missing),
+    )

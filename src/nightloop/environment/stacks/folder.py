@@ -1,0 +1,119 @@
+"""A folder of the project as detection sees it: only read, and never failing on what it holds."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, structs
+
+from nightloop.environment.stacks.recipe import Available
+from nightloop.git import Git
+from nightloop.project import Project
+
+LARGEST_READ = 1 << 20
+MOST_FILES_READ = 300  # for one question
+_MOST_FILES_WALKED = 100_000
+_NOT_WALKED = {"node_modules", "venv", "target", "__pycache__"}
+# Their manifests and tests are not the project's own.
+_FOREIGN = re.compile(
+    r"(^|/)(\.[^/]+|node_modules|venv|site-packages|vendor(ed)?|third[_-]?party|external|deps"
+    r"|docs?|_*fixtures?_*|testdata|templates?)/"
+    r"|^([^/]+/)?(examples?|samples?|demos?)/"  # deeper down, it is a package like com/example
+)
+
+
+class Folder(Struct, frozen=True):
+    path: Path
+    files: frozenset[str]  # at any depth, by their paths from here
+    available: Available
+    top: Path  # the project's folder
+    apart: tuple[str, ...] = ()  # subfolders that are projects of their own, left out of `files`
+
+    def below(self, name: str) -> "Folder":
+        start = f"{name}/"
+        files = frozenset(file.removeprefix(start) for file in self.files if file.startswith(start))
+        return Folder(self.path / name, files, self.available, self.top)
+
+    def without(self, subfolders: Iterable[str]) -> "Folder":
+        apart = tuple(subfolders)
+        starts = tuple(f"{name}/" for name in apart)
+        files = frozenset(file for file in self.files if not file.startswith(starts))
+        return structs.replace(self, files=files, apart=apart)
+
+    def present(self, *names: str) -> list[str]:
+        return [name for name in names if name in self.files]
+
+    def matching(self, pattern: str) -> list[str]:
+        """The files whose whole path matches, the shallowest first."""
+        found = filter(re.compile(pattern).fullmatch, self.files)
+        return sorted(found, key=lambda name: (name.count("/"), name))
+
+    def own(self, pattern: str) -> list[str]:
+        """The same, less examples, fixtures and other people's code."""
+        return [name for name in self.matching(pattern) if not _FOREIGN.search(name)]
+
+    def says(self, pattern: str, names: Iterable[str]) -> bool:
+        texts = map(self.text, list(names)[:MOST_FILES_READ])
+        return any(re.search(pattern, text, re.M) for text in texts)
+
+    def text(self, name: str) -> str:
+        path = self.path / name
+        try:
+            if not path.is_file():  # a pipe would never end
+                return ""
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                return file.read(LARGEST_READ)
+        except (OSError, ValueError):
+            return ""
+
+    def toml(self, name: str) -> dict[str, Any]:
+        return _parsed(tomllib.loads, self.text(name))
+
+    def json(self, name: str) -> dict[str, Any]:
+        return _parsed(json.loads, self.text(name))
+
+    def has_usable(self, dependencies: str) -> bool:
+        """Whether the user's own folder of that name comes along."""
+        path = self.path / dependencies
+        return os.path.isdir(path) and self.available.can_use(path)
+
+
+def folder_of(project: Project, available: Available) -> Folder:
+    if project.has_git:
+        listing = Git(project.folder).paths("ls-files", "-co", "--exclude-standard")
+    else:
+        listing = _walk(project.folder)
+    return Folder(project.folder, frozenset(listing), available, project.folder)
+
+
+def table(value: Any, *keys: str) -> dict[str, Any]:
+    """The table under these keys. It is empty if a manifest has something else there."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _parsed(parse: Callable[[str], Any], text: str) -> dict[str, Any]:
+    try:
+        return table(parse(text))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _walk(top: Path) -> list[str]:
+    found: list[str] = []
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(name for name in set(folders) - _NOT_WALKED if name[0] != ".")
+        start = Path(folder).relative_to(top)
+        found += [(start / name).as_posix() for name in names]
+        if len(found) > _MOST_FILES_WALKED:
+            break
+    return found

@@ -1,0 +1,133 @@
+"""The Python stacks: uv, Poetry and pip, each with or without Django."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from msgspec import Struct
+
+from nightloop.environment.stacks.folder import Folder, table
+from nightloop.environment.stacks.python_dependencies import Dependencies
+from nightloop.environment.stacks.python_install import Installer, installer_for
+from nightloop.environment.stacks.python_tests import find_manage_py, find_tests, test_command
+from nightloop.environment.stacks.recipe import Install, Missing, Recipe
+
+_SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
+
+
+class Linter(Struct, frozen=True):
+    program: str
+    command: str
+    own_files: tuple[str, ...]
+    section: str  # its heading in a file of shared settings
+
+
+LINTERS = (
+    Linter("ruff", "ruff check .", ("ruff.toml", ".ruff.toml"), r"^\[tool\.ruff"),
+    Linter("flake8", "flake8 --extend-exclude=.venv,venv", (".flake8",), r"^\[flake8]"),
+    Linter("mypy", "mypy", ("mypy.ini", ".mypy.ini"), r"^\[(tool\.)?mypy]"),
+)
+
+
+class Python:
+    marks = (
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+        "requirements.txt",
+        "requirements-dev.txt",
+        "requirements/base.txt",
+    )
+
+    def covers(self, folder: Folder, subfolder: str) -> bool:
+        return bool(table(folder.toml("pyproject.toml"), "tool", "uv", "workspace"))
+
+    def recipe(self, folder: Folder) -> Recipe:
+        installer = installer_for(folder)
+        own = _own_environment(folder)
+        tests = find_tests(folder)
+        has_pytest = _has_program(folder, own, "pytest")
+        test = test_command(folder, tests, installer, has_pytest) if tests else ""
+        needs_pytest = bool(re.match(r"(\S+=\S+ )?pytest", test))
+        install = _install(folder, installer, own, needs_pytest)
+        # The install cannot mend it: in place, the user's environment is the real one.
+        if own and needs_pytest and not has_pytest:
+            return Recipe(has_tests=True, missing=(Missing("pytest", tests[0]),))
+        lint = _lint(folder, installer, own)
+        is_django = bool(find_manage_py(folder))
+        start = _activation(folder, own, install)
+        return Recipe(
+            stacks=(f"Django with {installer.name}" if is_django else installer.name,),
+            installs=(install,) if install else (),
+            checks=tuple(start + command for command in (*lint, test) if command),
+            optional=tuple(start + command for command in lint),
+            env=installer.env,
+            has_tests=bool(tests),
+            runs_tests=bool(tests),
+        )
+
+
+def _own_environment(folder: Folder) -> Path | None:
+    for name in (".venv", "venv"):
+        if folder.has_usable(name):
+            return folder.path / name
+    return folder.available.outside_python
+
+
+def _has_program(folder: Folder, own: Path | None, name: str) -> bool:
+    is_own = own is not None and os.path.lexists(own / "bin" / name)
+    return is_own or folder.available.has_program(name)
+
+
+def _install(folder: Folder, installer: Installer, own: Path | None, needs_pytest: bool) -> Install | None:
+    steps = [installer.command] if installer.command else []
+    if needs_pytest and "pytest" not in installer.packages:
+        # A pytest from outside the environment would not see the project's packages.
+        if steps:
+            steps.append(f"{installer.add} pytest")
+        elif not _has_program(folder, own, "pytest"):
+            steps = ["python3 -m venv .venv", f"{installer.add} pytest"]
+    if not steps:
+        return None
+    manifests = folder.present("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "poetry.lock")
+    return Install(
+        command=" && ".join(steps),
+        manifests=(*manifests, *Dependencies(folder).files),
+        is_needed=own is None,
+        for_user=installer.for_user,
+        makes=".venv",
+    )
+
+
+def _activation(folder: Folder, own: Path | None, install: Install | None) -> str:
+    """Only the top folder's environment is on the PATH already."""
+    if folder.path == folder.top:
+        return ""
+    if own and own.parent == folder.path:
+        return f"PATH=$PWD/{own.name}/bin:$PATH "
+    return "PATH=$PWD/.venv/bin:$PATH " if install and install.is_needed else ""
+
+
+def _lint(folder: Folder, installer: Installer, own: Path | None) -> list[str]:
+    commands = []
+    for linter in LINTERS:
+        is_declared = linter.program in installer.packages
+        is_there = own is None or _has_program(folder, own, linter.program)
+        has_section = folder.says(linter.section, _SHARED_SETTINGS)
+        if is_declared and is_there and (has_section or folder.present(*linter.own_files)):
+            commands.append(linter.command + _targets(folder, linter))
+    manage_py = find_manage_py(folder)
+    if manage_py:
+        commands.append(f"python3 {shlex.quote(manage_py)} makemigrations --check --dry-run")
+    return commands
+
+
+def _targets(folder: Folder, linter: Linter) -> str:
+    """mypy must be told what to look at, unless its settings say."""
+    if linter.program != "mypy":
+        return ""
+    section = r"^\[(tool\.)?mypy](\n(?!\[).*)*?\n(files|packages|modules) *="
+    if folder.says(section, (*_SHARED_SETTINGS, *linter.own_files)):
+        return ""
+    return " src" if folder.matching(r"src/.*\.py") else " ."

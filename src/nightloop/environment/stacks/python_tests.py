@@ -1,0 +1,71 @@
+"""Chooses the runner that will find a Python project's tests."""
+
+import posixpath
+import re
+import shlex
+
+from nightloop.environment.stacks.folder import MOST_FILES_READ, Folder
+from nightloop.environment.stacks.python_install import Installer
+
+_TEST_FILE = r"(.*/)?(test[^/]*|[^/]*_tests?)\.py"
+_FOUND_BY_PYTEST = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
+_TEST = re.compile(r"^[ \t]*(async )?def test", re.M)
+_ONLY_FOR_PYTEST = r"^(async )?def test|^(import|from) pytest\b|^class Test\w*(\(\))?:"
+_PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini")
+
+
+def find_tests(folder: Folder) -> list[str]:
+    """Not those with no test in them, such as the tests.py that Django puts in a new app."""
+    candidates = folder.own(_TEST_FILE)[:MOST_FILES_READ]
+    return [name for name in candidates if _TEST.search(folder.text(name))]
+
+
+def find_manage_py(folder: Folder) -> str:
+    scripts = folder.own(r"((?!tests?/)[^/]+/)?manage\.py")
+    return next((name for name in scripts if folder.says("(?i)django", [name])), "")
+
+
+def test_command(folder: Folder, tests: list[str], installer: Installer, has_pytest: bool) -> str:
+    settings = "\n".join(map(folder.text, (*_PYTEST_SETTINGS, "setup.cfg")))
+    manage_py = find_manage_py(folder)
+    has_pytest_django = re.search(r"DJANGO_SETTINGS_MODULE|--ds\b", settings)
+    has_pytest_django = has_pytest_django and re.search(r"\[.*pytest", settings)
+    if manage_py and not has_pytest_django and folder.says(r"^class .*TestCase", tests):
+        # It looks for tests where it is started, unless it is given a folder.
+        beside = filter(None, [posixpath.dirname(manage_py)])
+        return shlex.join(["python3", manage_py, "test", "--noinput", *beside])
+    places = {posixpath.dirname(name) for name in tests}
+    is_pytest_wanted = has_pytest or "pytest" in installer.packages or "pytest" in settings
+    is_simple = len(places) == 1 and all(posixpath.basename(t).startswith("test") for t in tests)
+    if is_simple and not is_pytest_wanted and not folder.says(_ONLY_FOR_PYTEST, tests):
+        return _import_path(folder, tests, installer, ["src"]) + _unittest(folder, places.pop())
+    arguments = [f"--ignore={name}" for name in folder.apart]
+    if "python_files" not in settings and not any(map(_FOUND_BY_PYTEST.fullmatch, tests)):
+        arguments += ["-o", "python_files=test*.py *_tests.py"]
+    roots = [] if "pythonpath" in settings else ["src", "."]
+    return _import_path(folder, tests, installer, roots) + shlex.join(["pytest", "-q", *arguments])
+
+
+def _unittest(folder: Folder, place: str) -> str:
+    if not place:
+        return "python3 -m unittest"
+    # Without the top folder, relative imports in a package of tests fail.
+    is_package = f"{place}/__init__.py" in folder.files
+    top = " -t ." if is_package else ""
+    return f"python3 -m unittest discover -s {shlex.quote(place)}{top}"
+
+
+def _import_path(folder: Folder, tests: list[str], installer: Installer, roots: list[str]) -> str:
+    """For tests that import code which is not installed, and which the runner would not find."""
+    if installer.installs_project:
+        return ""
+    text = "\n".join(map(folder.text, tests))
+    imported = set(re.findall(r"^(?:from|import) (\w+)", text, re.M))
+    is_top_found = "conftest.py" in folder.files or any("/" not in name for name in tests)
+    for root in roots:
+        start = "" if root == "." else f"{root}/"
+        modules = {name.removeprefix(start) for name in folder.matching(rf"{start}.*\.py")}
+        names = {re.split(r"[/.]", module)[0] for module in modules}
+        if names & imported and (start or not is_top_found):
+            return f"PYTHONPATH={root} "
+    return ""
