@@ -4,11 +4,12 @@ import os
 import shutil
 import subprocess
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pytest
 
-from harness import BIN, KEY, ROOT, TOOLS, Lab
+from harness import BIN, KEY, ROOT, TOOLS, Finished, Lab
 
 
 @pytest.fixture
@@ -64,3 +65,23 @@ def test_from_a_wheel_as_an_ordinary_user(lab, outside):
     assert "canary" not in seen and KEY not in seen and not (lab.home / "escaped").exists()
     assert lab.files_of() == ["made"] and (lab.project / "made").stat().st_uid == user.get("user", os.getuid())
     assert not list(lab.runs()[0].glob("workers/*"))
+
+
+# click is imported first, since it would look for parts of Windows that are not here.
+AS_ON_WINDOWS = """
+import runpy, sys
+import click
+sys.modules.update(dict.fromkeys(["fcntl", "termios", "pty", "tty", "pwd", "grp", "resource"]))
+sys.platform = "win32"
+"""
+COMMANDS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
+ENTRY_POINTS = {name: f"runpy.run_path({str(BIN / name)!r}" for name in COMMANDS}
+ENTRY_POINTS["python -m"] = "runpy.run_module('nightloop'"
+
+
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+def test_native_windows_is_told_to_use_wsl(tmp_path, entry):
+    script = f"{AS_ON_WINDOWS}{ENTRY_POINTS[entry]}, run_name='__main__')"
+    command = [BIN / "python", "-c", script, "run"]
+    done = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True, text=True)
+    Finished(done.returncode, done.stderr).expect(2, "Use WSL 2")

@@ -27,6 +27,11 @@ def guarded(command: click.Command) -> NoReturn:
 
 def _exit_code(command: click.Command) -> int:
     try:
+        if sys.platform == "win32":
+            raise Problem(
+                "nightloop does not run on Windows itself. Use WSL 2.",
+                "Run `wsl --install`, then install nightloop and keep your project in there.",
+            )
         return int(command.main(standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
