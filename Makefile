@@ -1,16 +1,28 @@
-PYTHON ?= python3
 CLAUDE_WHEEL = claude-agent-sdk==0.2.205
 BIN = .venv/bin
+PIP_INSTALL = $(BIN)/pip install -q --disable-pip-version-check
+IS_ROOT := $(filter 0,$(shell id -u))
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint soak bench setup
+ifneq ($(filter Windows_NT MINGW% MSYS% CYGWIN%,$(OS) $(shell uname -s)),)
+$(error nightloop does not run on Windows itself. Use WSL 2)
+endif
 
-demo: setup
-	$(BIN)/nightloop demo
+.PHONY: demo test test-tools programs lint soak bench setup system
 
-test: setup agents runners engines lint
-	@scripts/need.sh tmux:tmux curl:curl openssl:openssl npm:npm chromium:chromium
-	$(WITH_DOCKER) $(BIN)/pytest -q -n 3 --dist worksteal
+demo: system $(BIN)/nightloop .tools/bin/claude
+	@$(BIN)/nightloop demo
+
+# Root must get every tool. Anyone else goes on without, and tests/left_out.py says what that cost.
+test: .venv/installed .tools/bin/claude lint
+	@$(MAKE) --silent --keep-going --no-print-directory test-tools || test -z "$(IS_ROOT)"
+	@$(WITH_DOCKER) $(NO_DOCKER) $(BIN)/pytest -q -n 3 --dist worksteal $(TESTS)
+
+test-tools: system programs agents runners engines $(basename $(wildcard stacks.mk toolchains.mk))
+
+# The tests look no further than this PATH.
+programs:
+	@PATH=/usr/bin:/bin scripts/need.sh tmux:tmux curl:curl openssl:openssl npm:npm chromium:chromium
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -29,19 +41,30 @@ bench: setup engines .tools/ralphy
 	@scripts/need.sh npm:npm
 	npm install --silent --no-package-lock --prefix $@ ralphy-cli@4.7.2
 
-setup: .venv/installed .tools/bin/claude
-	@scripts/need.sh git:git bwrap:bubblewrap
+setup: system .venv/installed .tools/bin/claude
 
-.venv/installed: requirements-dev.txt pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements-dev.txt
-	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
-	touch $@
+system:
+	@scripts/system.sh
+
+$(BIN)/pip:
+	@scripts/venv.sh $(PYTHON)
+
+# The demo needs none of the tools for development.
+$(BIN)/nightloop: pyproject.toml | $(BIN)/pip
+	@echo "Installing nightloop in .venv"
+	@$(PIP_INSTALL) -c requirements-dev.txt -e .
+
+.venv/installed: requirements-dev.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing nightloop and its tools for development in .venv"
+	@$(PIP_INSTALL) -r requirements-dev.txt
+	@$(PIP_INSTALL) --no-deps --no-build-isolation -e .
+	@touch $@
 
 # Its makers' wheel holds the Claude Code 2.1.358 executable.
-.tools/bin/claude: | .venv/installed
-	$(BIN)/pip install -q --no-deps --upgrade --target .tools/sdk $(CLAUDE_WHEEL)
-	mkdir -p .tools/bin
-	ln -sf ../sdk/claude_agent_sdk/_bundled/claude $@
+.tools/bin/claude: | $(BIN)/pip
+	@echo "Installing Claude Code in .tools"
+	@$(PIP_INSTALL) --no-deps --upgrade --target .tools/sdk $(CLAUDE_WHEEL)
+	@mkdir -p .tools/bin
+	@ln -sf ../sdk/claude_agent_sdk/_bundled/claude $@
 
-include agents.mk engines.mk runners.mk
+include agents.mk engines.mk runners.mk $(wildcard stacks.mk toolchains.mk)

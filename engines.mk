@@ -1,6 +1,8 @@
 # Real engines for the tests in tests/sandboxes. They run in namespaces of their own, which needs root.
 WITH = scripts/engines/with.sh
-WITH_DOCKER = SANDBOXES=bwrap,docker $(WITH) docker
+WITH_DOCKER = $(if $(IS_ROOT),SANDBOXES=bwrap,docker $(WITH) docker)
+NO_DOCKER = $(if $(WITH_DOCKER),,LEFT_OUT="the tests on Docker (not started; that takes root)")
+DEFAULT_IMAGE = tests/sandboxes/build_default_image.py
 CONTRACT = .venv/bin/pytest -q -n 2 -p no:cacheprovider tests/sandboxes
 
 .PHONY: engines test-engines
@@ -10,13 +12,14 @@ engines: $(if $(WITH_DOCKER),.tools/test-image.tar)
 
 test-engines: setup engines .tools/base-image.tar .tools/kubernetes/bin/kubelet .tools/compose/bin/docker-compose
 	@scripts/need.sh podman:podman newuidmap:uidmap slirp4netns:slirp4netns openssl:openssl
-	$(WITH_DOCKER) $(CONTRACT)
+	SANDBOXES=bwrap,docker $(WITH) docker $(CONTRACT)
 	$(WITH) docker-remote $(CONTRACT)
 	$(WITH) podman $(CONTRACT)
 	$(WITH) podman-rootless $(CONTRACT)
 	$(WITH) k8s $(CONTRACT)
-	UPLINK=1 $(WITH) docker .venv/bin/pytest -q tests/sandboxes/build_default_image.py
-	UPLINK=1 $(WITH) podman .venv/bin/pytest -q tests/sandboxes/build_default_image.py
+	UPLINK=1 $(WITH) docker .venv/bin/pytest -q $(DEFAULT_IMAGE) \
+		$(wildcard tests/stacks/in_default_image.py)
+	UPLINK=1 $(WITH) podman .venv/bin/pytest -q $(DEFAULT_IMAGE)
 
 # The least that a sandbox needs: python3, git and the pinned Claude Code.
 .tools/test-image.tar: | .tools/bin/claude

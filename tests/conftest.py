@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 from hypothesis import settings
+from left_out import LeftOut
 
 from nightloop.demo.model import ScriptedModel
 
@@ -9,6 +10,10 @@ from harness import BIN, TOOLS, Lab, Terminal, Web
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(LeftOut())
 
 
 @pytest.fixture(scope="session")
