@@ -15,7 +15,11 @@ demo: system $(BIN)/nightloop .tools/bin/claude
 
 # Root must get every tool. Anyone else goes on without, and tests/left_out.py says what that cost.
 test: .venv/installed .tools/bin/claude lint
-	@$(MAKE) --silent --keep-going --no-print-directory test-tools || test -z "$(IS_ROOT)"
+ifeq ($(IS_ROOT),0)
+	@$(MAKE) --silent test-tools
+else
+	@$(MAKE) --silent --keep-going test-tools 2>&1 | grep -v '^g*make\[' || true
+endif
 	@$(WITH_DOCKER) $(NO_DOCKER) $(BIN)/pytest -q -n 3 --dist worksteal $(TESTS)
 
 test-tools: system programs agents runners engines $(basename $(wildcard stacks.mk toolchains.mk))

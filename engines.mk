@@ -1,6 +1,7 @@
 # Real engines for the tests in tests/sandboxes. They run in namespaces of their own, which needs root.
 WITH = scripts/engines/with.sh
-WITH_DOCKER = $(if $(IS_ROOT),SANDBOXES=bwrap,docker $(WITH) docker)
+ON_DOCKER = SANDBOXES=bwrap,docker $(WITH) docker
+WITH_DOCKER = $(if $(IS_ROOT),$(ON_DOCKER))
 NO_DOCKER = $(if $(WITH_DOCKER),,LEFT_OUT="the tests on Docker (not started; that takes root)")
 DEFAULT_IMAGE = tests/sandboxes/build_default_image.py
 CONTRACT = .venv/bin/pytest -q -n 2 -p no:cacheprovider tests/sandboxes
@@ -12,7 +13,7 @@ engines: $(if $(WITH_DOCKER),.tools/test-image.tar)
 
 test-engines: setup engines .tools/base-image.tar .tools/kubernetes/bin/kubelet .tools/compose/bin/docker-compose
 	@scripts/need.sh podman:podman newuidmap:uidmap slirp4netns:slirp4netns openssl:openssl
-	SANDBOXES=bwrap,docker $(WITH) docker $(CONTRACT)
+	$(ON_DOCKER) $(CONTRACT)
 	$(WITH) docker-remote $(CONTRACT)
 	$(WITH) podman $(CONTRACT)
 	$(WITH) podman-rootless $(CONTRACT)

@@ -195,3 +195,12 @@ def test_the_last_line_names_all_that_was_left_out(suite):
 def test_root_leaves_nothing_out_and_may_skip_nothing(suite):
     tests = "def test_b(terminal): pass\ndef test_c(): pytest.skip('no moon')"
     suite(0, tests).expect(1, "2 passed", "Root may skip no test", "test_c")
+
+
+@pytest.mark.parametrize(("uid", "starts_docker"), [(0, True), (1000, False)])
+def test_only_root_starts_docker(machine, uid, starts_docker):
+    machine.has(id=f"echo {uid}")
+    (machine.folder / "requirements-dev.txt").touch()
+    tests = machine.run("make", "--dry-run", "test").expect(0).out.splitlines()[-1]
+    assert ("with.sh docker" in tests) == starts_docker
+    assert ("LEFT_OUT" in tests) != starts_docker
