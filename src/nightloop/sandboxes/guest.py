@@ -17,6 +17,7 @@ import subprocess
 import sys
 import termios
 import time
+from collections.abc import Collection
 from typing import Any
 
 from nightloop.network.wire import CHUNK, Channel, Link, Socket, splice
@@ -26,7 +27,7 @@ STDERR_KEPT = 8192
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
 
 
-def descendants() -> list[int]:
+def descendants(spared: Collection[int]) -> list[int]:
     parents = {}
     if sys.platform == "linux":
         for name in filter(str.isdigit, os.listdir("/proc")):
@@ -38,26 +39,27 @@ def descendants() -> list[int]:
         parents = {numbers[at]: numbers[at + 1] for at in range(0, len(numbers), 2) if numbers[at] != ps.pid}
     family = [os.getpid()]
     for member in family:
-        family += [pid for pid, parent in parents.items() if parent == member]
+        family += [pid for pid, parent in parents.items() if parent == member and pid not in spared]
     return family[1:]
 
 
-def signal_all(number: int) -> bool:
+def signal_all(number: int, spared: Collection[int]) -> bool:
     """Whether there was anything to signal. To the first process of a PID namespace, -1 means all the others."""
     found = False
-    for pid in [-1] if os.getpid() == 1 else descendants():
+    for pid in [-1] if os.getpid() == 1 and not spared else descendants(spared):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
             found = True
     return found
 
 
-async def end_processes() -> None:
+async def end_processes(spared: Collection[int] = ()) -> None:
+    """All but the spared ones and their descendants."""
     started = time.monotonic()
-    running = signal_all(signal.SIGTERM)
+    running = signal_all(signal.SIGTERM, spared)
     while running and time.monotonic() < started + 10 * TIME_TO_EXIT:
         await asyncio.sleep(0.005)
-        running = signal_all(signal.SIGKILL if time.monotonic() > started + TIME_TO_EXIT else 0)
+        running = signal_all(signal.SIGKILL if time.monotonic() > started + TIME_TO_EXIT else 0, spared)
 
 
 async def reading(fd: int) -> asyncio.StreamReader:
@@ -84,6 +86,7 @@ class Guest:
     def __init__(self, link: Link) -> None:
         self.link = link
         self.exits: dict[int, asyncio.Future[int]] = {}
+        self.lasting: set[int] = set()  # these end only with the sandbox
         self.terminal = -1
 
     def reap(self) -> None:
@@ -109,7 +112,7 @@ class Guest:
         return {"env": dict(os.environ), "python": sys.executable}
 
     async def end(self, channel: Channel) -> None:
-        await end_processes()
+        await end_processes(self.lasting)
 
     async def resize(self, channel: Channel | None, size: list[int]) -> None:
         fcntl.ioctl(self.terminal, termios.TIOCSWINSZ, struct.pack("HHHH", *size, 0, 0))
@@ -131,6 +134,7 @@ class Guest:
         secrets: dict[str, str],
         merge_stderr: bool,
         leave_nothing: bool,
+        lasting: bool,
         terminal: list[int] | None,
     ) -> dict[str, Any]:
         stderr, their_stderr = os.pipe()
@@ -163,9 +167,12 @@ class Guest:
                 os.close(fd)
         exited = self.exits[process.pid] = asyncio.get_running_loop().create_future()
         feeding, draining = asyncio.ensure_future(feed(channel, pipes)), asyncio.ensure_future(drain(pipes, channel))
+        if lasting:
+            self.lasting.add(process.pid)
         process.returncode = await exited
+        self.lasting.discard(process.pid)
         if leave_nothing:
-            await end_processes()
+            await end_processes(self.lasting)
         await draining
         feeding.cancel()
         pipes.close()

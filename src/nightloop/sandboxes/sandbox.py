@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from importlib import resources
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from msgspec import Struct
@@ -39,6 +39,11 @@ def users_command(text: str, cwd: str, env: dict[str, str]) -> Command:
     return Command(["/bin/sh", "-c", shell, "sh", text], env, cwd, merge_stderr=True, leave_nothing=True)
 
 
+def python_script(sandbox: "Sandbox", source: Path, *arguments: str, cwd: str = ".") -> Command:
+    """Runs one of our own files, which may use only the standard library of Python 3.8."""
+    return Command([sandbox.python, "-I", "-S", "-c", source.read_text("utf-8"), *arguments], cwd=cwd)
+
+
 class Result(Struct, frozen=True):
     code: int
     stderr: str
@@ -52,6 +57,10 @@ class Process:
     async def output(self) -> AsyncIterator[bytes]:
         while chunk := await self.channel.read():
             yield chunk
+
+    @property
+    def has_ended(self) -> bool:
+        return self.channel.closed.is_set()
 
     async def result(self) -> Result:
         reply = await _reply(self.channel)
@@ -109,20 +118,7 @@ class Sandbox:
     @contextlib.asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator[Process]:
         """Leaving the block before the command has exited ends every process in the sandbox."""
-        pinned = self._launch.programs.get(command.argv[0])
-        channel = self._link.open(
-            {
-                "do": "run",
-                "argv": [pinned or command.argv[0], *command.argv[1:]],
-                "distrusted": self.project if pinned else None,
-                "env": self.env | command.env,
-                "cwd": str(PurePosixPath(self.project, command.cwd)),
-                "secrets": command.secrets,
-                "merge_stderr": command.merge_stderr,
-                "leave_nothing": command.leave_nothing,
-                "terminal": command.terminal,
-            }
-        )
+        channel = self._open(command, lasting=False)
         feeding = asyncio.create_task(_feed(channel, command.stdin))
         try:
             yield Process(channel)
@@ -133,6 +129,27 @@ class Sandbox:
                 await self.end_processes()
             if feeding.done() and not feeding.cancelled():
                 feeding.result()  # input that failed part-way must not pass for whole
+
+    def start_lasting(self, command: Command) -> Process:
+        """It and its descendants are spared when every other process is ended."""
+        return Process(self._open(command, lasting=True))
+
+    def _open(self, command: Command, lasting: bool) -> Channel:
+        pinned = self._launch.programs.get(command.argv[0])
+        return self._link.open(
+            {
+                "do": "run",
+                "argv": [pinned or command.argv[0], *command.argv[1:]],
+                "distrusted": self.project if pinned else None,
+                "env": self.env | command.env,
+                "cwd": str(PurePosixPath(self.project, command.cwd)),
+                "secrets": command.secrets,
+                "merge_stderr": command.merge_stderr,
+                "leave_nothing": command.leave_nothing,
+                "lasting": lasting,
+                "terminal": command.terminal,
+            }
+        )
 
     async def run(self, command: Command, limit: int = 1 << 20) -> Result:
         """Output past the limit is cut from the middle."""
