@@ -39,6 +39,10 @@ def task_of(request):
     return (text.partition("<task>\n")[2] if request.is_review else text).partition("\n")[0]
 
 
+# For a time limit that must not strike until an agent has started, which is slow on a busy machine.
+ENOUGH_TO_START = 10
+
+
 def slow(reply, seconds):
     return replace(reply, delay=seconds)
 
@@ -71,6 +75,22 @@ def processes_with(marker):
         except OSError:
             continue
     return found
+
+
+def running(command):
+    """Live processes that are this very command, unlike a shell that has yet to get to it."""
+    found = []
+    for pid in processes_with(command):
+        try:
+            if Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1] == command.split():
+                found.append(pid)
+        except OSError:
+            continue
+    return found
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
 def unique_sleep():

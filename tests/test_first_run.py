@@ -3,46 +3,16 @@
 import json
 import subprocess
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nightloop.demo.model import say, use
-from nightloop.detect import find_check
 from nightloop.plans.file import PlanFile
 from nightloop.sources.draft import Drafted, plan_text
 
 from harness import BIN
 
-NPM = '{"scripts": {"test": "node test.js"}}'
 MAKE = {"Makefile": "test:\n\ttest ! -f broken\n"}
-
-
-@pytest.mark.parametrize(
-    ("files", "tools", "command"),
-    [
-        ({"tests/unit/test_a.py": "", ".venv/bin/pytest": ""}, "", "pytest -q"),
-        ({"scripts/tests/test_a.py": "", "package.json": NPM}, "pytest npm", "npm test"),
-        ({"test_a.py": "", "setup.py": "", **MAKE}, "pytest make", "pytest -q"),
-        ({"tests/test_a.py": "import unittest"}, "", "python3 -m unittest discover -s tests"),
-        ({"tests/test_a.py": "import pytest"}, "", None),
-        ({"package.json": NPM}, "npm", "npm test"),
-        ({"package.json": NPM, "pnpm-lock.yaml": ""}, "npm pnpm", "pnpm test"),
-        ({"package.json": NPM, "yarn.lock": ""}, "npm yarn", "yarn test"),
-        ({"package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\" && exit 1"}}'}, "npm", None),
-        ({"package.json": "{broken"}, "npm", None),
-        ({"Cargo.toml": ""}, "cargo", "cargo test"),
-        ({"go.mod": ""}, "go", "go test ./..."),
-        (MAKE, "make", "make test"),
-        ({"Makefile": "test := 1\nall:\n"}, "make", None),
-    ],
-)
-def test_the_projects_test_command_is_found(lab, monkeypatch, files, tools, command):
-    lab.write(files)
-    lab.write({f"bin/{tool}": "#!/bin/sh\n" for tool in tools.split()}, lab.folder)
-    monkeypatch.delenv("NIGHTLOOP_USER_PATH", raising=False)
-    monkeypatch.setenv("PATH", str(lab.folder / "bin"))
-    assert find_check(lab.project) == command
 
 
 def test_a_found_check_is_printed_and_used_unless_another_is_named(lab):

@@ -9,7 +9,7 @@ import pytest
 
 from nightloop.demo.model import bash, done
 
-from harness import TOOLS, processes_with, slow, unique_sleep, wait_for
+from harness import ENOUGH_TO_START, TOOLS, processes_with, running, slow, unique_sleep, wait_for
 
 RUN = ("run", "--check", "true")
 
@@ -31,20 +31,21 @@ def wrap_claude(lab, script):
 def test_a_timed_out_attempt_is_retried_with_its_work_kept(lab):
     sleep = unique_sleep()
     lab.scripts["Work"] = [bash(f"touch first; {sleep}"), bash("touch second"), done()]
-    lab(*RUN, "--timeout", "4s").expect(0, "timed out after 4s")
+    lab(*RUN, "--timeout", f"{ENOUGH_TO_START}s").expect(0, f"timed out after {ENOUGH_TO_START}s")
     assert lab.files_of() == ["first", "second"] and len(lab.conversations()) == 1 and not processes_with(sleep)
 
 
 def test_a_tasks_own_timeout_and_model(lab):
-    lab.plan("Work\n  - timeout: 3s\n  - model: haiku")
+    lab.plan(f"Work\n  - timeout: {ENOUGH_TO_START}s\n  - model: haiku")
     lab.scripts["Work"] = [bash("sleep 60")]
-    lab(*RUN, "--retries", "0").expect(1, "timed out after 3s")
+    lab(*RUN, "--retries", "0").expect(1, f"timed out after {ENOUGH_TO_START}s")
     assert "haiku" in lab.model.requests[0].body["model"]
 
 
 def test_a_silent_model_is_cut_off_but_a_quiet_build_is_not(lab):
-    lab.scripts["Work"] = [bash("sleep 5; touch built"), lambda _: slow(done(), 30 * (len(lab.model.requests) == 2))]
-    lab(*RUN, "--idle-timeout", "3s").expect(0, "silent for 3s")
+    build = bash(f"sleep {ENOUGH_TO_START + 2}; touch built")
+    lab.scripts["Work"] = [build, lambda _: slow(done(), 30 * (len(lab.model.requests) == 2))]
+    lab(*RUN, "--idle-timeout", f"{ENOUGH_TO_START}s").expect(0, f"silent for {ENOUGH_TO_START}s")
     assert len(lab.events("Retrying")) == 1 and lab.exists("built")
 
 
@@ -58,28 +59,33 @@ def test_an_agent_that_lingers_after_its_result_is_ended(lab):
 def test_a_check_that_hangs_is_cut_off(lab):
     sleep = unique_sleep()
     lab.scripts["Work"] = [bash("touch hang"), done(), bash("mv hang fine"), done()]
-    lab("run", "--check", f"test ! -f hang || {sleep}", "--check-timeout", "1s").expect(0, "timed out")
-    assert "stopped after 1s" in lab.work_requests[-1].said[-1] and not processes_with(sleep)
+    check = f"test ! -f hang || {sleep}"
+    lab("run", "--check", check, "--check-timeout", "3s").expect(0, "timed out")
+    assert "stopped after 3s" in lab.work_requests[-1].said[-1] and not processes_with(sleep)
 
 
 @pytest.mark.parametrize("sandbox", ["bwrap", "none"])
 def test_background_children_die_with_the_attempt(lab, sandbox):
-    sleep, counts = unique_sleep(), []
-    strays = (
-        f"nohup {sleep} >/dev/null 2>&1 & setsid sh -c 'trap \"\" TERM; {sleep}' >/dev/null 2>&1 & sleep 0.2; touch a"
-    )
+    sleep, seen = unique_sleep(), {}
+    stubborn = f"setsid sh -c 'trap \"\" TERM; {sleep}'"
+    strays = f"nohup {sleep} >/dev/null 2>&1 & {stubborn} >/dev/null 2>&1 & touch a"
 
-    def counting(reply):
-        return lambda _: counts.append(len(processes_with(sleep))) or reply
+    def finish(_):
+        seen["both started"] = wait_for(lambda: len(running(sleep)) == 2)
+        return done()
+
+    def begin(_):
+        seen["left"] = processes_with(sleep)
+        return bash("touch b")
 
     lab.plan("Work", "Next")
-    lab.scripts = {"Work": [bash(strays), counting(done())], "Next": [counting(bash("touch b")), done()]}
+    lab.scripts = {"Work": [bash(strays), finish], "Next": [begin, done()]}
     lab(*RUN, "--sandbox", sandbox).expect(0)
-    assert counts[0] >= 2 and counts[1] == 0
+    assert seen == {"both started": True, "left": []}
 
 
 def test_an_agent_that_is_killed_is_resumed_without_a_retry(lab):
-    lab.scripts["Work"] = [bash("touch a; sleep 0.5; kill -9 $PPID"), done()]
+    lab.scripts["Work"] = [bash("test -f a || { touch a; kill -9 $PPID; }"), done()]
     lab(*RUN, "--retries", "0").expect(0, "ended unexpectedly")
     assert lab.exists("a")
 
@@ -88,7 +94,8 @@ def test_a_sandbox_that_dies_is_started_again_with_its_files(lab):
     sleep = unique_sleep()
     lab.scripts["Work"] = [bash(f"touch a; {sleep}"), done()]
     run = lab.start(*RUN, "--retries", "0")
-    wait_for(lambda: processes_with(sleep))
+    wait_for(lambda: running(sleep))
+    lab.scripts["Work"][0] = bash("true")  # the conversation may not have been saved yet
     for pid in processes_with(f"{lab.runs()[0]}/workers"):  # bubblewrap, which this test's run started
         for guest in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
             os.kill(int(guest), 9)
@@ -100,7 +107,7 @@ def test_a_frozen_sandbox_does_not_keep_the_runner_from_stopping(lab):
     sleep = unique_sleep()
     lab.scripts["Work"] = [bash(sleep)]
     run = lab.start(*RUN)
-    wait_for(lambda: processes_with(sleep))
+    wait_for(lambda: running(sleep))
     (bubblewrap,) = processes_with(f"{lab.runs()[0]}/workers")
     guest = int(Path(f"/proc/{bubblewrap}/task/{bubblewrap}/children").read_text())
     os.kill(guest, signal.SIGSTOP)

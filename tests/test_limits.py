@@ -1,5 +1,6 @@
 """Usage limits, money, credentials and outages."""
 
+import os
 import signal
 import time
 
@@ -7,7 +8,15 @@ import pytest
 
 from nightloop.demo.model import Reply, bash, done, fail, say
 
-from harness import usage_limit, wait_for, with_headers
+from harness import (
+    ENOUGH_TO_START,
+    parent_of,
+    running,
+    unique_sleep,
+    usage_limit,
+    wait_for,
+    with_headers,
+)
 
 RUN = ("run", "--check", "true", "--retries", "0", "--limit-buffer", "1s")
 
@@ -35,8 +44,8 @@ def from_step(lab, step, seconds, reply):
 @pytest.mark.parametrize(("step", "window"), [(0, "five_hour"), (1, "seven_day"), (1, "seven_day_opus")])
 def test_a_usage_limit_is_waited_out_and_costs_no_retry_or_timeout(lab, step, window):
     lab.subscribe()
-    reset = from_step(lab, step, 6, lambda at: usage_limit(at, window))
-    lab(*RUN, "--timeout", "5s").expect(0, "You've hit your", "waiting until")
+    reset = from_step(lab, step, ENOUGH_TO_START + 1, lambda at: usage_limit(at, window))
+    lab(*RUN, "--timeout", f"{ENOUGH_TO_START}s").expect(0, "You've hit your", "waiting until")
     assert [event["until"] for event in lab.events("Waiting")] == [reset[0] + 1]
     assert len(lab.work_requests) == 3 and lab.model.requests[step + 1].at >= reset[0] + 1
     assert len(lab.conversations()) == 1 and lab.read("a.txt") == "a\n"
@@ -99,18 +108,20 @@ def test_paid_extra_usage_stops_at_the_request_that_reveals_it(lab):
 
 def test_reserve_pauses_before_the_window_is_used_up(lab):
     lab.subscribe()
-    reset = int(time.time()) + 5
+
+    def reset():
+        return int(lab.model.requests[0].at) + ENOUGH_TO_START
 
     def using(share, reply):
-        return with_headers(reply, status="allowed", _5h_utilization=share, _5h_reset=reset)
+        return with_headers(reply, status="allowed", _5h_utilization=share, _5h_reset=reset())
 
     lab.scripts["Write"] = [
-        using(0.79, bash("touch a")),
-        lambda _: using(0.8, bash("true")) if time.time() < reset else done(),
+        lambda _: using(0.79, bash("touch a")),
+        lambda _: using(0.8, bash("true")) if time.time() < reset() else done(),
         done(),
     ]
     lab(*RUN, "--reserve", "20%").expect(0, "80% of the 5-hour window")
-    assert [request.at > reset for request in lab.work_requests] == [False, False, True]
+    assert [request.at > reset() for request in lab.work_requests] == [False, False, True]
 
 
 def spent(lab):
@@ -124,13 +135,20 @@ def reported(result):
 
 def test_each_dollar_is_counted_once_over_retries_reviews_and_calls_that_were_cut_off(lab):
     lab.scripts["Write"] = [bash("touch bad"), done(), bash("sleep 60"), bash("mv bad good"), done()]
-    result = lab("run", "--check", "test ! -f bad", "--review", "always", "--timeout", "4s").expect(0, "timed out")
+    flags = ("--review", "always", "--timeout", f"{ENOUGH_TO_START}s")
+    result = lab("run", "--check", "test ! -f bad", *flags).expect(0, "timed out")
     assert reported(result) == pytest.approx(spent(lab), abs=0.012)
 
 
 def test_what_a_killed_agent_spent_is_estimated(lab):
-    lab.scripts["Write"] = [*[bash("touch a")] * 5, bash("sleep 0.5; kill -9 $PPID"), done()]
-    result = lab(*RUN).expect(0, "estimate")
+    sleep = unique_sleep()
+    lab.scripts["Write"] = [*[bash("touch a")] * 5, bash(f"exec {sleep}"), done()]
+    run = lab.start(*RUN)
+    (tool,) = wait_for(lambda: running(sleep))
+    wait_for(lambda: sleep in lab("logs").out)  # so the runner has heard of this request too
+    lab.scripts["Write"][5] = done()  # the conversation may not have been saved yet
+    os.kill(parent_of(tool), signal.SIGKILL)
+    result = run.finish().expect(0, "estimate")
     assert spent(lab) <= reported(result) < spent(lab) * 1.4
 
 
@@ -152,7 +170,7 @@ def test_metered_billing_has_a_default_budget(lab):
 
 def test_until_stops_cleanly_and_keeps_the_work(lab):
     lab.scripts["Write"] = [bash("touch a; sleep 60"), done()]
-    lab(*RUN, "--until", "5s").expect(3, "deadline")
+    lab(*RUN, "--until", f"{ENOUGH_TO_START + 5}s").expect(3, "deadline")
     assert lab.statuses() == ["open"]
     lab(*RUN).expect(0)
     assert lab.files_of() == ["a"]

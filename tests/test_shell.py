@@ -6,7 +6,7 @@ import pytest
 
 from nightloop.demo.model import bash, done, say
 
-from harness import BIN, processes_with, unique_sleep, wait_for
+from harness import BIN, processes_with, running, unique_sleep, wait_for
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_in_a_real_terminal(lab, terminal, subscription):
     screen.resize(120, 30)
     screen.expect("─" * 120)
     screen.type(f"run:{sleep}")
-    wait_for(lambda: processes_with(sleep))
+    wait_for(lambda: running(sleep))
     screen.press("C-c")
     screen.expect("Interrupted")
     wait_for(lambda: not processes_with(sleep))
@@ -90,6 +90,6 @@ def test_claude_loop_cannot_be_pointed_outside_and_ends_with_the_shell(lab):
     lab.plan("Long")
     lab.scripts["Long"] = [bash(sleep)]
     shell = lab.start("shell", "-p", "run:claude-loop")
-    wait_for(lambda: processes_with(sleep))
+    wait_for(lambda: running(sleep))
     shell.kill()
     wait_for(lambda: not processes_with(sleep) and not processes_with(str(lab.folder)))

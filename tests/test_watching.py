@@ -10,7 +10,7 @@ import pytest
 
 from nightloop.demo.model import bash, done, fail
 
-from harness import KEY, processes_with, task_of, unique_sleep, usage_limit, wait_for
+from harness import KEY, running, task_of, unique_sleep, usage_limit, wait_for
 
 RUN = ("run", "--check", "test ! -f broken || { echo Error: it is broken; false; }", "--retries", "0")
 
@@ -26,7 +26,7 @@ def lab(lab):
 def held(lab, task):
     """The task waits, after its first step, until the returned event is set."""
     go = threading.Event()
-    lab.scripts[task] = [bash("echo first step | tee held"), lambda _: go.wait(60) and done()]
+    lab.scripts[task] = [bash("echo first step | tee held"), lambda _: go.wait(150) and done()]
     return go
 
 
@@ -41,7 +41,8 @@ def test_a_detached_run_outlives_its_terminal_and_can_be_watched_told_and_stoppe
     screen.expect("exit=0")
     screen.close()
     try:
-        assert status(lab)["state"] == "running" and "first step" in status(lab)["tasks"][0]["doing"]
+        assert status(lab)["state"] == "running"
+        wait_for(lambda: "first step" in str(status(lab)["tasks"][0]["doing"]))
         lab("status").expect(0, "running", "Hold", "0/3")
         logs, watch = lab.start("logs", "-f"), lab.start("status", "--watch")
         wait_for(lambda: "$ Bash echo first step" in logs.output())
@@ -73,11 +74,11 @@ def test_stop_now_keeps_the_work_and_status_knows_a_crash(lab):
     lab.plan("Long")
     lab.scripts["Long"] = [bash(f"touch half; {sleep}")]
     run = lab.start(*RUN)
-    wait_for(lambda: processes_with(sleep))
+    wait_for(lambda: running(sleep))
     lab("stop", "--now").expect(0, "Stopped")
     assert run.finish().code == 3 and lab.files_of(lab.kept_refs()[0]) == ["half"]
     run = lab.start(*RUN)
-    wait_for(lambda: processes_with(sleep))
+    wait_for(lambda: running(sleep))
     run.kill()
     run.wait()
     assert status(lab)["state"] == "crashed"
@@ -146,7 +147,7 @@ def test_notifications_for_a_question_a_long_wait_and_the_end(lab, web):
     flags = ("--notify", f"json://{server.address}", "--notify-command", hook, "--until", "1h")
     try:
         lab(*RUN, *flags).expect(3)  # although no hook ever ends
-        wait_for(lambda: len(server.seen) == len(processes_with(sleep)) == 3)
+        wait_for(lambda: len(server.seen) == len(running(sleep)) == 3)
     finally:
         for hook_process in (lab.folder / "hooks").read_text().split():
             os.kill(int(hook_process), signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""Reading settings: flags, then the project's file, then the user's."""
+"""Reading settings: flags, then the user's for this project, then the project's file, then the user's."""
 
 import os
 import tomllib
@@ -16,7 +16,8 @@ from nightloop.settings import OPTIONS, Settings
 from nightloop.text import nearest
 
 PROJECT_FILE = "nightloop.toml"
-_COMMANDS = ("check", "setup", "until_check", "maximize", "minimize")
+GRANTS = ("allow_host", "copy", "env", "mount")  # a flag adds to those that are saved for the project
+_COMMANDS = ("check", "setup", "service", "until_check", "maximize", "minimize")
 
 
 def user_file() -> Path:
@@ -44,11 +45,13 @@ def load_settings(project: Project, flags: Mapping[str, Any], preset: Mapping[st
     per_project = users.pop("projects", {})
     if not isinstance(per_project, dict) or not all(isinstance(table, dict) for table in per_project.values()):
         raise Problem(f"{user_file()}: projects must hold one table for each folder.", 'Write [projects."~/code/app"].')
+    saved: dict[str, Any] = {}
     for folder, table in per_project.items():
         if Path(folder).expanduser().resolve() == project.root:
-            users |= table
-    trusted = _parse(users, user_file())
+            saved |= _parse(table, user_file())
+    trusted = _parse(users, user_file()) | saved
     given = {**preset, **flags}
+    given |= {name: (*saved[name], *flags[name]) for name in GRANTS if name in saved and name in flags}
     on_host = (trusted | given).get("sandbox") == "none"
     allowed, warnings = {}, []
     for name, value in _parse(_read(project_file(project)), project_file(project)).items():
@@ -58,7 +61,7 @@ def load_settings(project: Project, flags: Mapping[str, Any], preset: Mapping[st
                 why = "it would run on the host" if name in _COMMANDS else "a repository cannot widen its own sandbox"
                 flag = name.replace("_", "-")
                 warnings.append(f"Ignored {name} in {PROJECT_FILE}: {why}. Pass --{flag}, or set it in {user_file()}.")
-        else:
+        elif name not in saved or value in option.narrowing:
             allowed[name] = value
     return Settings(**(trusted | allowed | given)), warnings
 

@@ -18,6 +18,12 @@ from nightloop.engine.outfit import Outfitter
 from nightloop.engine.policy import Stop
 from nightloop.engine.supervise import Job, supervise
 from nightloop.engine.worker import Worker
+from nightloop.environment import outside_python
+from nightloop.environment.choose import Environment, choose_environment
+from nightloop.environment.diagnosis import Diagnosis
+from nightloop.environment.preflight import Preflight
+from nightloop.environment.services import Services
+from nightloop.environment.setup import Setup
 from nightloop.errors import Problem
 from nightloop.journal import events as ev
 from nightloop.journal.file import Journal, View
@@ -31,11 +37,13 @@ from nightloop.sources.source import Source
 from nightloop.verify.choose import choose_gates
 from nightloop.verify.evidence import load_baseline
 from nightloop.views import notify
+from nightloop.workspaces import survey
 from nightloop.workspaces.history import GitHistory
 from nightloop.workspaces.in_place import InPlace
 from nightloop.workspaces.no_history import NoHistory
 from nightloop.workspaces.origin import Origin
 from nightloop.workspaces.private import PrivateCopy
+from nightloop.workspaces.saved import SavedEnvironment
 from nightloop.workspaces.workspace import History, Workspace
 
 Display = contextlib.AbstractContextManager[View]
@@ -65,21 +73,32 @@ def carry_out(
         pull_request.check_ready(project, settings.branch)
     if settings.notify:
         notify.check_addresses(settings.notify)
+    environment = choose_environment(project, settings, backend, source.checks)
+    services = Services(settings.service, project.subfolder, lambda text: journal.write(ev.Notice("warning", text)))
+    setup = Setup(environment, settings, services)
+    preflight = Preflight(environment, settings, setup, Diagnosis(project, environment.recipe, backend.name))
+    tasks = source.outstanding(State())
+    warnings += preflight.announce(tasks_have_checks=bool(tasks) and all(task.checks for task in tasks))
     workspace: Callable[[], Workspace]
     if in_place:
         history: History = NoHistory()
         protected = (*source.protected, project_file(project))
-        workspace = lambda: InPlace(project, secrets, protected, settings.copy, folder / "protected")  # noqa: E731
+        workspace = functools.partial(InPlace, project, secrets, protected, settings.copy, folder / "protected")
     else:
         project_files = {name: source for each in crew.everyone for name, source in each.project_files.items()}
         origin = Origin(project, secrets, source.protected, project_files, settings.copy, backend.can_use)
         warnings += origin.warnings()
         history = GitHistory(origin, folder.name, settings.branch)
-        workspace = lambda: PrivateCopy(origin, folder / "parcels")  # noqa: E731
+        saved = _saved_environment(origin, environment, settings, backend, folder)
+        workspace = functools.partial(PrivateCopy, origin, folder / "parcels", saved)
     outfitter = Outfitter(
-        backend, settings, crew.everyone, secrets, lambda host: journal.write(ev.Notice("refused", host))
+        backend,
+        settings,
+        crew.everyone,
+        secrets,
+        on_refusal=lambda host: journal.write(ev.Notice("refused", host)),
+        mounts=outside_python.mounts(environment.outside_python) if environment.outside_python else (),
     )
-    checks = tuple(dict.fromkeys((*settings.check, *source.checks)))
     run = Run(
         project=project,
         settings=settings,
@@ -87,8 +106,10 @@ def carry_out(
         source=source,
         history=history,
         crew=crew,
-        checks=checks,
-        gates=choose_gates(settings, checks, crew),
+        environment=environment,
+        setup=setup,
+        preflight=preflight,
+        gates=choose_gates(settings, environment.checks, crew, environment.install_commands),
         confined=backend.confined,
         baseline=load_baseline(folder),
     )
@@ -110,9 +131,13 @@ def carry_out(
                 budget=settings.budget,
                 in_place=in_place,
                 metered=crew.main.access.metered,
+                setup=environment.commands,
+                services=settings.service,
             )
         )
-        for warning in (*warnings, *backend.warnings, *_left_out(project, settings, backend), *crew.warnings):
+        for fact in filter(None, (environment.what_was_found(), preflight.judges())):
+            journal.write(ev.Notice("info", fact))
+        for warning in (*warnings, *backend.warnings, *_left_out(project, environment, backend), *crew.warnings):
             journal.write(ev.Notice("warning", warning))
         if uncounted := [
             each.program for each in crew.everyone if (each.access.metered or settings.budget) and not each.reports_cost
@@ -122,7 +147,33 @@ def carry_out(
         def worker(number: int) -> Worker:
             return Worker(number, run, outfitter, workspace, folder / "workers" / str(number))
 
-        return asyncio.run(supervise(run, worker, job, functools.partial(_hand_over, run))).code
+        ended = asyncio.run(supervise(run, worker, job, functools.partial(_hand_over, run)))
+    if not in_place and not job:  # only a run has the project to itself
+        saved.remove_others()
+    return ended.code
+
+
+def _saved_environment(
+    origin: Origin, environment: Environment, settings: Settings, backend: Backend, run_folder: Path
+) -> SavedEnvironment:
+    """Without a sandbox each copy has a path of its own, so what set-up makes in one is no use in another."""
+    python = environment.outside_python
+    made_from = (
+        backend.name,
+        settings.image,
+        settings.copy,
+        environment.commands,
+        origin.stamps(),
+        python and survey.stamp(python),
+    )
+    installs = environment.recipe.installs if environment.commands else ()
+    return SavedEnvironment(
+        origin.project.cache / "environments" if backend.confined else run_folder / "parcels/environments",
+        origin.git,
+        made_from=made_from,
+        manifests=[manifest for install in installs for manifest in install.manifests],
+        saves_setup=backend.confined,
+    )
 
 
 def _hand_over(run: Run, stop: Stop) -> Stop:
@@ -144,7 +195,7 @@ def _require_same_sandbox(state: State, sandbox: str) -> None:
         )
 
 
-def _left_out(project: Project, settings: Settings, backend: Backend) -> list[str]:
-    own = () if settings.setup else (project.folder / name for name in (".venv", "venv", "node_modules"))
+def _left_out(project: Project, environment: Environment, backend: Backend) -> list[str]:
+    own = () if environment.commands else (project.folder / name for name in (".venv", "venv", "node_modules"))
     remedy = "was built for this machine and will not work in the image. Build it inside with --setup."
     return [f"{path.name} {remedy}" for path in own if path.is_dir() and not backend.can_use(path)]

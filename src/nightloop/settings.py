@@ -89,7 +89,11 @@ def _deadline(text: str) -> float:
 class Settings:
     check: tuple[str, ...] = _setting((), "CMD", "A command that must pass before work lands.", _command)
     no_check: bool = _setting(False, "", "Do not look for the project's test command.")
-    setup: tuple[str, ...] = _setting((), "CMD", "A command that runs whenever a sandbox starts.", _command)
+    setup: tuple[str, ...] = _setting(
+        (), "CMD", "A command that runs whenever a sandbox starts, instead of the detected set-up.", _command
+    )
+    service: tuple[str, ...] = _setting((), "CMD", "A throwaway server to keep running in each sandbox.", _command)
+    allow_failing_check: bool = _setting(False, "", "Start although the check fails, for a plan that mends it.")
     review: str = _setting(
         "always", "always|auto|never", "When a reviewer judges the work; auto skips proved work with nothing doubtful."
     )
@@ -160,6 +164,7 @@ class Settings:
     # Chosen by the mode.
     permissions: Literal["ask", "skip", "skip-as-root"] = "skip-as-root"  # matters only without a sandbox
     strict_commands: bool = False  # an unknown /command is an error, rather than text that starts with a slash
+    finds_check: bool = False  # set-up and checks are detected, and a run that they cannot verify does not start
     retry_timeouts: bool = True
     accept_empty: bool = False  # work that changed nothing may pass even with no reviewer
     discard_empty: bool = False  # work that changed nothing is dropped, rather than reviewed

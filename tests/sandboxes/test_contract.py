@@ -13,7 +13,7 @@ from nightloop.sandboxes import leftovers
 from nightloop.sandboxes.backend import Mount
 from nightloop.sandboxes.sandbox import Command, Sandbox, SandboxLost
 
-from harness import processes_with, unique_sleep, wait_for
+from harness import processes_with, running, unique_sleep, wait_for
 
 
 def sh(script, **options):
@@ -37,11 +37,11 @@ def test_a_dead_sandbox_is_an_error(box):
     sleep = unique_sleep()
 
     async def use(sandbox):
-        running = asyncio.create_task(sandbox.run(Command(sleep.split())))
-        (pid,) = await asyncio.to_thread(wait_for, lambda: processes_with(sleep))
+        command = asyncio.create_task(sandbox.run(Command(sleep.split())))
+        (pid,) = await asyncio.to_thread(wait_for, lambda: running(sleep))
         guest = int(Path(f"/proc/{pid}/stat").read_text().split()[3])
         os.kill(guest, 9)
-        await running
+        await command
 
     with pytest.raises(SandboxLost):
         box.use(use)
@@ -119,7 +119,7 @@ def test_detached_processes_end_with_their_command_or_their_sandbox(box):
         await sandbox.run(sh(f"trap '' TERM; setsid {first} >/dev/null 2>&1 &", leave_nothing=True))
         assert not processes_with(first)
         await sandbox.run(sh(f"setsid {second} >/dev/null 2>&1 &"))
-        await asyncio.to_thread(wait_for, lambda: processes_with(second))
+        await asyncio.to_thread(wait_for, lambda: running(second))
 
     box.use(use)
     wait_for(lambda: not processes_with(second))

@@ -19,7 +19,7 @@ from nightloop.sandboxes import leftovers
 from nightloop.sandboxes.contents import Contents
 from nightloop.sandboxes.sandbox import Command
 
-from harness import Lab, processes_with, unique_sleep, wait_for
+from harness import Lab, running, unique_sleep, wait_for
 
 
 def engine(backend, *arguments):
@@ -103,7 +103,7 @@ def test_an_image_that_cannot_be_had(lab):
 def test_clean_removes_a_crashed_runs_volumes(lab, backend):
     sleep = unique_sleep()
     run = lab.start("run", "--setup", sleep)
-    wait_for(lambda: processes_with(f"{sleep} ") and len(lab.events("CheckStarted")))
+    wait_for(lambda: running(sleep) and len(lab.events("CheckStarted")))
     name = os.readlink(lab.runs()[0] / "workers/0/name")
     assert engine(backend, "volume", "ls", "-q").count(name) == 4
     run.kill()

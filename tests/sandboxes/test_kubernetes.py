@@ -10,7 +10,7 @@ import pytest
 
 from nightloop.demo.model import bash, done
 
-from harness import KEY, processes_with, unique_sleep, wait_for
+from harness import KEY, running, unique_sleep, wait_for
 
 pytestmark = pytest.mark.needs("cluster")
 RUN = ("run", "--check", "true", "--retries", "0")
@@ -46,7 +46,7 @@ def in_the_middle(lab, *flags):
     lab.plan("Write a", "Long")
     lab.scripts["Long"] = [bash(f"touch early; {sleep}"), done()]
     run = lab.start(*RUN, *flags)
-    wait_for(lambda: processes_with(sleep), 90)
+    wait_for(lambda: running(sleep), 90)
     lab.scripts["Long"] = [bash("touch rest"), done()]
     return run
 

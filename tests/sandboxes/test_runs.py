@@ -7,7 +7,7 @@ import pytest
 
 from nightloop.demo.model import bash, done, say
 
-from harness import KEY, TOKEN, processes_with, unique_sleep, wait_for
+from harness import KEY, TOKEN, processes_with, running, unique_sleep, wait_for
 
 FOREIGN_VENV = {".venv/pyvenv.cfg": "home = /opt/homebrew/bin\n", ".venv/bin/tool": "#!/bin/sh\necho foreign\n"}
 SETUP = (
@@ -33,7 +33,7 @@ def test_after_kill_9_nothing_runs_and_the_same_command_carries_on(lab, backend)
     sleep = unique_sleep()
     lab.scripts["Long"] = [bash(f"echo 1 >> half; setsid {sleep} & {sleep}"), bash("touch rest"), done()]
     run = lab.start("run", "--check", "true", "--retries", "0")
-    wait_for(lambda: len(processes_with(sleep)) >= 3, 90)
+    wait_for(lambda: len(running(sleep)) == 2, 90)
     run.kill()
     wait_for(lambda: not any(map(processes_with, (sleep, str(lab.project), lab.conversations()[-1]))))
     if "disk" not in backend.features:  # the task starts again
@@ -50,9 +50,9 @@ def test_workers_start_side_by_side_and_one_that_is_killed_keeps_its_files(lab):
     sleep = unique_sleep()
     lab.scripts["Long"] = [bash(f"touch half; {sleep}"), bash("touch rest"), done()]
     run = lab.start("run", "--check", "true", "--retries", "0", "--jobs", "3")
-    wait_for(lambda: len(processes_with(sleep)) >= 2, 90)
+    wait_for(lambda: running(sleep), 90)
     lab.scripts["Long"][0] = bash("true")  # the conversation may not have been saved yet
-    os.kill(guest_above(processes_with(sleep)[-1]), 9)
+    os.kill(guest_above(running(sleep)[0]), 9)
     run.finish().expect(0)
     assert len(lab.subjects()) == 4 and lab.exists("half") and lab.exists("rest")
 

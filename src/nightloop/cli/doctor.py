@@ -10,8 +10,9 @@ from typing import Any
 from nightloop.agents.choose import choose_crew
 from nightloop.cli.aside import PRESET, run_aside
 from nightloop.cli.options import given
+from nightloop.cli.saving import save_flags
 from nightloop.config import load_settings
-from nightloop.detect import check_to_use
+from nightloop.engine.baseline import catch_up
 from nightloop.engine.context import Run
 from nightloop.engine.policy import Stop
 from nightloop.engine.worker import Worker
@@ -27,9 +28,8 @@ from nightloop.sandboxes.choose import choose_backend
 from nightloop.sandboxes.sandbox import Command
 from nightloop.secrecy import Secrets
 from nightloop.settings import Settings
-from nightloop.text import gist, one_line
-from nightloop.units import duration
-from nightloop.verify.evidence import CheckRun
+from nightloop.text import one_line
+from nightloop.units import count, duration
 from nightloop.views.lines import Line, indented, print_lines
 from nightloop.views.notices import describe
 
@@ -60,7 +60,9 @@ class Findings:
 
 def doctor(flags: dict[str, Any]) -> int:
     findings, project = Findings(), find_project(Path.cwd())
-    settings, warnings = load_settings(project, given(flags), PRESET)
+    settings, warnings = load_settings(project, given(flags), PRESET | {"finds_check": True})
+    if flags["save"]:
+        save_flags(project, flags)
     if project.has_git:
         findings.good("git", f"{Git(project.root)('version').removeprefix('git version ')}, in {project.root}")
     else:
@@ -75,8 +77,7 @@ def doctor(flags: dict[str, Any]) -> int:
             findings.bad("plan", f"{str(problem).splitlines()[0]}\n`nightloop tasks` says more.")
     else:
         findings.note("plan", "There is none yet, which only `run` needs. `nightloop init` writes a starter.")
-    found = check_to_use(project, settings, plans_own)
-    settings = dataclasses.replace(settings, check=(found,) if found else settings.check + plans_own)
+    settings = dataclasses.replace(settings, check=settings.check + plans_own)
     backend, failures_so_far = None, findings.failures
     with findings.trying("sandbox"):
         backend = choose_backend(settings)
@@ -115,17 +116,18 @@ def _rehearse(project: Project, settings: Settings, warnings: list[str], finding
                 findings.good("agent", f"{each.program} {one_line(result.output, 60)}")
             for url in filter(None, (each.access.tunnel, *(route.upstream for route in each.access.routes))):
                 await _reach(Destination.of(url), findings)
-        for command in run.checks:
-            _judge(await worker(0).checker().run(command), findings)
-        if not run.checks:
-            findings.note("check", "None is set, so a reviewer will judge each task.\nName one with --check CMD.")
+        await catch_up(run, worker(0))
         return Stop(0, "")
 
     def show(event: ev.AnyEvent, state: State) -> None:
-        if isinstance(event, ev.Notice):
-            findings.note("network" if event.kind == "refused" else "settings", describe(event))
-        if isinstance(event, ev.RunEnded) and event.code:
-            findings.bad("project", event.reason)
+        match event:
+            case ev.Notice():
+                findings.note("network" if event.kind == "refused" else "project", describe(event))
+            case ev.CheckEnded(role="check" | "setup", repeat=False) if event.passed and not event.tests_excused:
+                tests = f"{count(event.tests_passed, 'test')} " if event.tests_passed else ""
+                findings.good(event.role, f"`{event.command}` passes {tests}in the sandbox ({duration(event.seconds)})")
+            case ev.RunEnded() if event.code:
+                findings.bad("check" if event.reason.startswith("The check") else "project", event.reason)
 
     run_aside(project, settings, "", job, show, warnings)
 
@@ -137,11 +139,3 @@ async def _reach(destination: Destination, findings: Findings) -> None:
     except OSError as error:
         remedy = "Check the address, and HTTPS_PROXY and SSL_CERT_FILE if your network needs them."
         findings.bad("network", f"Cannot reach {destination.authority}: {error or 'timed out'}\n{remedy}")
-
-
-def _judge(ended: CheckRun, findings: Findings) -> None:
-    if ended.code == 0:
-        findings.good("check", f"`{ended.command}` passes in the sandbox ({duration(ended.seconds)})")
-        return
-    remedy = "If it passes outside, it lacks something: see --setup, --copy, --env, --mount and --allow-host."
-    findings.bad("check", f"`{ended.command}` fails in the sandbox:\n{gist(ended.output, 6)}\n{remedy}")

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nightloop.cli.aside import run_aside
-from nightloop.detect import check_to_use
 from nightloop.engine.consult import consult, list_schema
 from nightloop.engine.context import Run
 from nightloop.engine.policy import Stop
 from nightloop.engine.worker import Worker
+from nightloop.environment.choose import preview_environment
 from nightloop.git import Git
 from nightloop.journal import events as ev
 from nightloop.journal.state import State
@@ -33,8 +33,8 @@ def draft(
 ) -> tuple[int, str]:
     """The exit code, and the plan's text if there is one."""
     tasks: list[Drafted] = []
-    check = check_to_use(project, settings, ())
-    settings = dataclasses.replace(settings, check=(check,)) if check else settings
+    found = preview_environment(project, dataclasses.replace(settings, finds_check=True))
+    settings = dataclasses.replace(settings, check=found.checks)
     checks = ", ".join(f"`{command}`" for command in settings.check)
     question = paragraphs(
         f"Draft a plan for this goal: {goal}",

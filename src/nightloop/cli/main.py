@@ -15,6 +15,7 @@ from nightloop.cli.options import (
     SEQUENCE,
     folder_option,
     run_options,
+    save_option,
     settings_options,
 )
 
@@ -123,7 +124,7 @@ def init() -> None:
 @click.argument("goal", required=False)
 @click.option("--from", "document", type=EXISTING_FILE, help="A spec, an issue or a prose plan to work from.")
 @click.option("-o", "--output", type=FILE, default=".claude/plan.md", help="Where to write it.  [.claude/plan.md]")
-@settings_options(["agent", "budget", "timeout", *(name for name in SANDBOX if name != "setup")])
+@settings_options(["agent", "budget", "timeout", *(name for name in SANDBOX if name not in ("setup", "service"))])
 @folder_option
 def plan(goal: str | None, document: Path | None, output: Path, **flags: Any) -> int:
     """Have a read-only agent draft a plan for you to edit."""
@@ -133,7 +134,10 @@ def plan(goal: str | None, document: Path | None, output: Path, **flags: Any) ->
 
 
 @nightloop.command()
-@settings_options(["check", "in_place", *AGENTS, *CLUSTER, *SANDBOX])
+@settings_options(
+    ["check", "no_check", "check_timeout", "allow_failing_check", "in_place", *AGENTS, *CLUSTER, *SANDBOX]
+)
+@save_option
 @folder_option
 def doctor(**flags: Any) -> int:
     """Try the agent, credentials, sandbox, git and check."""

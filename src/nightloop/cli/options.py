@@ -14,6 +14,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 LOOP_ONLY = ("until_check", "maximize", "minimize")
 SANDBOX = (
     "setup",
+    "service",
     "model",
     "sandbox",
     "image",
@@ -31,7 +32,29 @@ AGENTS = ("agent", "agent_command", "reviewer", "fallback_agent")
 CLUSTER = ("namespace", "cpu", "node_selector", "pull_secret")
 ENGINE = tuple(name for name in OPTIONS if name not in LOOP_ONLY)
 LOOP = tuple(name for name in OPTIONS if name not in ("jobs", "in_place"))
-SEQUENCE = tuple(name for name in ENGINE if name not in ("jobs", "in_place", "patience", "no_check"))
+SEQUENCE = tuple(
+    name for name in ENGINE if name not in ("jobs", "in_place", "patience", "no_check", "allow_failing_check")
+)
+
+
+class _Typed(click.ParamType):  # type: ignore[type-arg]  # generic only in later versions of click
+    """Parses a setting, and remembers how it was spelt."""
+
+    def __init__(self, setting: str) -> None:
+        self.name = setting
+        self._type = click.types.convert_type(OPTIONS[setting].parse)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if ctx:
+            ctx.meta.setdefault(f"typed {self.name}", []).append(value)
+        return self._type.convert(value, param, ctx)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        return self._type.shell_complete(ctx, param, incomplete)
+
+
+def typed(setting: str) -> list[str]:
+    return list(click.get_current_context().meta[f"typed {setting}"])
 
 
 def settings_options(names: Iterable[str]) -> Callable[[Command], Command]:
@@ -39,7 +62,7 @@ def settings_options(names: Iterable[str]) -> Callable[[Command], Command]:
         for name in reversed(tuple(names)):
             option, flag = OPTIONS[name], f"--{name.replace('_', '-')}"
             extra = "  [repeatable]" if option.many else f"  [{option.shown_default}]" if option.shown_default else ""
-            kind: dict[str, Any] = {"type": option.parse, "metavar": option.metavar, "multiple": option.many}
+            kind: dict[str, Any] = {"type": _Typed(name), "metavar": option.metavar, "multiple": option.many}
             add = click.option(flag, help=option.help + extra, **(kind if option.metavar else {"is_flag": True}))
             command = add(command)
         return command
@@ -60,6 +83,9 @@ def folder_option(command: Command) -> Command:
     )
 
 
+save_option = click.option("--save", is_flag=True, help="Keep these settings for this project, in your own file.")
+
+
 def run_options(command: Command) -> Command:
     """How a run is started and shown, rather than how it works."""
     for flag, text in reversed(
@@ -72,7 +98,7 @@ def run_options(command: Command) -> Command:
         )
     ):
         command = click.option(flag, is_flag=True, help=text)(command)
-    return folder_option(command)
+    return save_option(folder_option(command))
 
 
 def as_arguments(settings: dict[str, Any]) -> list[str]:

@@ -36,7 +36,7 @@ def run_plan(named: Path | None, flags: dict[str, Any]) -> int:
         ordering = Ordering(project, path) if settings.jobs > 1 else None
         return PlanSource(plan, os.path.relpath(path), settings.patience, selection, ordering)
 
-    return start(project, Mode(plan_key(path), source, finds_check=True), flags)
+    return start(project, Mode(plan_key(path), source, preset={"finds_check": True}), flags)
 
 
 def matching_ids(named: Path | None, typed: str) -> list[str]:

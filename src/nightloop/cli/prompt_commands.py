@@ -30,8 +30,8 @@ def run_loop(prompt: str | None, prompt_file: Path | None, rounds: int, flags: d
             raise Problem("A loop can have only one metric.", "Give either --maximize or --minimize.")
         return LoopSource(key, text, rounds, settings, prompt_file)
 
-    preset = {"jobs": 1, "in_place": False, "discard_empty": True, "strict_commands": True}
-    return start(project, Mode(key, source, preset=preset, finds_check=True), flags)
+    preset = {"jobs": 1, "in_place": False, "discard_empty": True, "finds_check": True, "strict_commands": True}
+    return start(project, Mode(key, source, preset=preset), flags)
 
 
 def run_sequence(prompts: Sequence[str], times: int, flags: dict[str, Any], **differences: Any) -> int:

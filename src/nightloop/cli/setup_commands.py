@@ -2,16 +2,18 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from nightloop.cli.options import given
 from nightloop.config import PROJECT_FILE, load_settings
-from nightloop.detect import find_check
+from nightloop.environment.choose import preview_environment
 from nightloop.errors import Problem
 from nightloop.files import read_text
 from nightloop.plans.find import candidates
 from nightloop.project import find_project
+from nightloop.settings import Settings
 from nightloop.views.lines import Line, print_lines
 
 OWN_PLAN = Path(".claude/plan.md")
@@ -21,8 +23,8 @@ _SETTINGS = """\
 # Work lands only if this passes. It can be a list.
 {check}
 
-# Prepares each sandbox, if your own .venv or node_modules will not do there.
-# setup = "npm ci"
+# Prepares each sandbox. Without it, your own .venv or node_modules comes along, or is installed from the lock file.
+{setup}
 
 # retries = 2
 # timeout = "60m"
@@ -47,10 +49,12 @@ _STARTER = """\
 
 def initialise() -> None:
     project = find_project(Path.cwd())
-    check = find_check(project.folder)
-    files = {
-        Path(PROJECT_FILE): _SETTINGS.format(check=f"check = {json.dumps(check)}" if check else '# check = "make test"')
-    }
+    found = preview_environment(project, Settings(finds_check=True))
+    setup = [install.command for install in found.recipe.installs if install.is_needed] + list(found.recipe.setup)
+    settings = _SETTINGS.format(
+        check=_setting("check", found.checks, "make test"), setup=_setting("setup", setup, "npm ci")
+    )
+    files = {Path(PROJECT_FILE): settings}
     # A starter would hide the plans that the user already has.
     plan = next((Path(os.path.relpath(path)) for path in candidates(project.folder)), OWN_PLAN)
     lines = []
@@ -60,6 +64,12 @@ def initialise() -> None:
             _create(path, text)
     lines.append(Line(f'\nPut your tasks in {plan}, or have them drafted: nightloop plan "GOAL"'))
     print_lines([*lines, Line("Then try `nightloop doctor`, and `nightloop run`.")])
+
+
+def _setting(name: str, commands: Sequence[str], example: str) -> str:
+    if not commands:
+        return f'# {name} = "{example}"'
+    return f"{name} = {json.dumps(commands[0] if len(commands) == 1 else commands, ensure_ascii=False)}"
 
 
 def _create(path: Path, text: str) -> None:
@@ -78,7 +88,7 @@ def draft_plan(goal: str | None, document: Path | None, output: Path, flags: dic
     if os.path.lexists(output) and not untouched:
         raise Problem(f"{output} exists already, and is never overwritten.", "Name another file with --output FILE.")
     project = find_project(Path.cwd())
-    settings, warnings = load_settings(project, given(flags), PRESET | {"setup": (), "reviewer": None})
+    settings, warnings = load_settings(project, given(flags), PRESET | {"setup": (), "service": (), "reviewer": None})
     code, text = draft(
         project, settings, warnings, goal or f"Carry out {document}", document, read_text(document) if document else ""
     )

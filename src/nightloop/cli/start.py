@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from nightloop.cli.options import LOOP_ONLY, given
+from nightloop.cli.saving import save_flags
 from nightloop.config import load_settings
-from nightloop.detect import check_to_use
 from nightloop.errors import Problem
 from nightloop.git import Git
 from nightloop.journal.file import View, read_state
@@ -30,15 +30,16 @@ class Mode:
     key: str
     source: Callable[[Settings, State, Path], Source]  # given the run's state so far, and its folder
     preset: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    finds_check: bool = False
     displays: Sequence[contextlib.AbstractContextManager[View]] = ()
     detail: Detail = dataclasses.field(default_factory=Detail)
 
 
 def start(project: Project, mode: Mode, flags: dict[str, Any]) -> int:
     preset = {name: None for name in LOOP_ONLY if name not in flags} | dict(mode.preset)
-    settings, warnings = load_settings(project, given(flags), preset)
     dry_run = flags.get("dry_run", False)
+    settings, warnings = load_settings(project, given(flags), preset)
+    if flags.get("save") and not dry_run:
+        save_flags(project, flags)
     if flags.get("detach") and not dry_run:
         from nightloop.cli.detach import detach
 
@@ -62,10 +63,6 @@ def _start(project: Project, mode: Mode, flags: dict[str, Any], settings: Settin
         source = mode.source(settings, state, folder)
     else:
         folder = last
-    if found := mode.finds_check and check_to_use(project, settings, source.checks):
-        settings = dataclasses.replace(settings, check=(found,))
-        said = f"Found the check `{found}`; use --check for another, or --no-check for none."
-        print_lines([] if as_json else [Line(said, "quiet")])
     if dry_run:
         _preview(project, settings, source, last if folder == last else None, warnings)
         return 0
@@ -93,6 +90,9 @@ def _require_merged(project: Project, earlier: State) -> None:
 
 
 def _preview(project: Project, settings: Settings, source: Source, resumed: Path | None, warnings: list[str]) -> None:
+    from nightloop.environment.choose import preview_environment
+
+    environment = preview_environment(project, settings, source.checks)
     state = State()
     tasks = source.outstanding(state)
     where = "in place" if settings.in_place or not project.has_git else "on a private copy"
@@ -100,7 +100,8 @@ def _preview(project: Project, settings: Settings, source: Source, resumed: Path
     lines = [
         Line(f"Dry run of {one_line(source.title, 100)}: up to {total}", "heading"),
         Line(f"  Sandbox  {settings.sandbox}, {where}, network: {settings.network}", "quiet"),
-        Line(f"  Checks   {'; '.join((*settings.check, *source.checks)) or 'none for the whole project'}", "quiet"),
+        *([Line(f"  Set-up   {'; '.join(environment.commands)}", "quiet")] if environment.commands else []),
+        Line(f"  Checks   {'; '.join(environment.checks) or 'none for the whole project'}", "quiet"),
         *([Line(f"  Resumes  run {resumed.name}", "quiet")] if resumed else []),
         *(Line(warning, "warning") for warning in (*warnings, *source.warnings())),
     ]

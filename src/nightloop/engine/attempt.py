@@ -32,6 +32,10 @@ async def attempt(run: Run, worker: Worker, task: Task) -> Outcome:
     if progress.answer.status == "blocked":
         return Blocked(progress.answer.question or progress.answer.summary or "The agent gave no reason.")
 
+    await worker.open()  # the agent may have ended a service
+    if setback := await _install_from_manifests(run, worker, progress):
+        return setback
+
     async def ask_reviewer(call: Call) -> Reply:
         return await call_agent(run, worker.sandbox, task.id, run.crew.reviewer, lambda _: call)
 
@@ -70,6 +74,21 @@ async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskSt
     except FilesUnusable as error:
         return setback or Rejected("git cannot take the files", f"Git cannot record your files:\n{error}")
     return setback
+
+
+async def _install_from_manifests(run: Run, worker: Worker, progress: TaskState) -> Setback | None:
+    """So that the checks see the packages that the commit declares."""
+    assert progress.work
+    if not run.environment.installs or worker.workspace.has_installed(progress.id):
+        return None
+    change = await worker.workspace.inspect(progress.work)
+    installs = run.setup.installs_reading(change.paths)
+    if not installs:
+        return None
+    await worker.workspace.show(progress.work)
+    rejected = await run.setup.install_again(worker.checker(progress.id), installs)
+    await save(run, worker, progress, progress.answer, progress.refusal)
+    return rejected
 
 
 def _bounded(answer: Answer) -> Answer:

@@ -11,6 +11,7 @@ from nightloop.journal import events as ev
 from nightloop.verify import gate
 from nightloop.verify.checker import Checker
 from nightloop.verify.evidence import save_baseline
+from nightloop.workspaces.kinds import BUILD_CACHES
 
 
 async def catch_up(run: Run, worker: Worker) -> None:
@@ -22,8 +23,12 @@ async def catch_up(run: Run, worker: Worker) -> None:
     known, tip = run.baseline, run.state.tip
     if known and known.tree == tip.view and known.commands == gate.commands_of(run.gates):
         return
+    is_first = not known or known.commands != gate.commands_of(run.gates)
     async with _unspoilt(run, worker) as checker:
         baseline = await gate.measure(run.gates, checker, tip, known)
+        if is_first:
+            await run.preflight.inspect(checker, baseline)
+            await _save_build(run, checker)
     failing = tuple(command for command in baseline.checks if command not in baseline.passing)
     run.journal.write(ev.Baseline(baseline.commands, failing, baseline.metric, baseline.goal_met))
     await asyncio.to_thread(save_baseline, baseline, run.journal)
@@ -41,5 +46,14 @@ async def _unspoilt(run: Run, worker: Worker) -> AsyncIterator[Checker]:
         async with worker.spare("") as checker:
             yield checker
     else:
+        supplies = worker.workspace.supplies if worker.has_files else None
+        if supplies and run.environment.commands and await supplies.wants_setup(run.state.tip):
+            await worker.discard()  # the user has changed the lock files
         await worker.open()
         yield worker.checker()
+
+
+async def _save_build(run: Run, checker: Checker) -> None:
+    if supplies := checker.workspace.supplies:
+        configured = ("build",) if run.environment.recipe.setup and not run.settings.setup else ()
+        await supplies.save_build([*BUILD_CACHES, *configured])

@@ -57,9 +57,17 @@ def _instructions(run: Run) -> str:
     return prompt(
         "work",
         sandbox=prompt("sandbox", network=_network(run.settings)) if run.confined else "",
-        landing=run.history.explanation,
+        landing=run.history.explanation + _services(run.settings),
         checks=f"Your work must pass {' and '.join(judges)}." if judges else "",
         instructions=run.source.instructions,
+    )
+
+
+def _services(settings: Settings) -> str:
+    return (
+        f"\nThese throwaway servers are running already; leave them so: {_quoted(settings.service)}"
+        if settings.service
+        else ""
     )
 
 

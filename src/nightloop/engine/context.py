@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from nightloop.agents.choose import Crew
 from nightloop.engine.pacing import Pacer
 from nightloop.engine.queue import MergeQueue
+from nightloop.environment.choose import Environment
+from nightloop.environment.preflight import Preflight
+from nightloop.environment.setup import Setup
 from nightloop.journal.file import Journal
 from nightloop.journal.state import State
 from nightloop.project import Project
@@ -25,7 +28,9 @@ class Run:
     source: Source
     history: History
     crew: Crew
-    checks: tuple[str, ...]  # the project's
+    environment: Environment
+    setup: Setup
+    preflight: Preflight
     gates: Sequence[Gate]
     confined: bool
     baseline: Evidence | None = None  # about the tip, unless that has moved since
@@ -39,6 +44,11 @@ class Run:
     @property
     def state(self) -> State:
         return self.journal.state
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        """The project's."""
+        return self.environment.checks
 
     def at_tip(self) -> list[CheckRun]:
         """How the project's checks do there, as far as is known."""

@@ -161,6 +161,6 @@ class Engine:
         if not landing.record_endings(run):
             raise Problem("Some statuses could not be written.", "Correct the plan, then run the same command again.")
         code, reason = run.source.ending(run.state)
-        if failing := [check.command for check in run.at_tip() if not check.passes]:
+        if failing := [check.command for check in run.at_tip() if run.preflight.is_unmended(check)]:
             return Stop(max(code, 1), f"{reason} But `{failing[0]}` failed without the tasks' work, and still does.")
         return Stop(code, reason)

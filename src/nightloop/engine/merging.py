@@ -66,8 +66,8 @@ class _Queued:
                 return Superseded()
             if not isinstance(verdict, Evidence):
                 return self._send_back(replay, verdict)
-            if self._attempt.has_installed:
-                self._worker.workspace.share_installs(self._attempt.task.id)
+            if supplies := self._worker.workspace.supplies:
+                await asyncio.to_thread(supplies.share, self._attempt.task.id, candidate.work.tree)
             await landing.land(run, candidate)
             return Landed()
 

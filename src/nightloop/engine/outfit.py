@@ -28,11 +28,12 @@ class Outfitter:
         agents: Sequence[Installation],
         secrets: Secrets,
         on_refusal: Callable[[str], None],
+        mounts: Sequence[Mount] = (),
     ) -> None:
         self._backend = backend
         self._agents = agents
         logins = (Mount(agent.access.login) for agent in agents if agent.access.login)
-        self._mounts = (*map(_mount, settings.mount), *logins)
+        self._mounts = (*map(_mount, settings.mount), *logins, *mounts)
         self._forwarded = dict(map(_variable, settings.env))
         secrets.add_from(self._forwarded, named=True)
         if not backend.takes_secrets and any(agent.access.handed for agent in agents):

@@ -62,7 +62,8 @@ async def supervise(
             run.journal.write(ended)
         except OSError:
             run.journal.show(ended)
-        if not ended.resumable:
+        # With no task begun, a disk holds only set-up, which the flags that cure a refusal must be able to redo.
+        if not ended.resumable or not run.state.tasks:
             await asyncio.gather(*(worker(number).discard() for number in {*workers, *range(run.settings.jobs)}))
             remove_tree(run.journal.folder / "parcels")
         return ended

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from nightloop.engine.context import Run
 from nightloop.engine.outfit import Outfitter
+from nightloop.environment.setup import SetupFailed
 from nightloop.errors import Problem
 from nightloop.journal.state import TaskState
 from nightloop.sandboxes import leftovers
-from nightloop.sandboxes.sandbox import Sandbox, SandboxLost
-from nightloop.text import shorten
+from nightloop.sandboxes.sandbox import Process, Sandbox, SandboxLost
 from nightloop.verify.checker import Checker
 from nightloop.workspaces.script import FilesUnusable
 from nightloop.workspaces.workspace import Workspace
@@ -32,6 +32,7 @@ class Worker:
         self._new_workspace = workspace
         self._run, self._outfitter, self._disk = run, outfitter, disk
         self._started_at = self._renewed_at = 0.0
+        self._services: list[Process] = []
         self._stack = contextlib.AsyncExitStack()
         self._attached = self._filled = self._ready = self._disk_is_new = self._has_started = False
 
@@ -49,24 +50,37 @@ class Worker:
             except Problem as problem:
                 raise SandboxAway(str(problem)) if self._has_started else problem from None
             self._has_started = True
+            await self._run.setup.enter(self.sandbox, self._run.project.subfolder)
             self._filled, self._attached = await self.workspace.attach(self.sandbox), True
             self._disk_is_new = not self._filled and not (self._disk / "used").exists()
             (self._disk / "used").touch()
         return self._filled
 
     async def open(self) -> None:
+        if self._ready and any(service.has_ended for service in self._services):
+            await self.close()  # a server that has died is best started with an empty /tmp
         if self._ready:
             return
+        try:
+            await self._prepare()
+        except SetupFailed as failed:
+            if not failed.was_restored or not self.workspace.supplies:
+                raise Problem(str(failed), await self._run.preflight.remedy(self.checker(), failed.run)) from None
+            self.workspace.supplies.saved.stop_saving_setup()
+            await self.discard()
+            await self.open()
+        except FilesUnusable as error:
+            raise Problem(f"Could not copy the project into the sandbox: {error}", "Run `nightloop doctor`.") from None
+
+    async def _prepare(self) -> None:
         if not await self.attach() and not self._disk_is_new:  # a crash cut its filling short
             await self.discard()
             await self.attach()
-        try:
-            await (self.workspace.restock if self._filled else self.workspace.fill)(self._run.state.tip)
-            await self._set_up()
-            if not self._filled:
-                await self.workspace.adopt()
-        except FilesUnusable as error:
-            raise Problem(f"Could not copy the project into the sandbox: {error}", "Run `nightloop doctor`.") from None
+        tip = self._run.state.tip
+        await (self.workspace.restock if self._filled else self.workspace.fill)(tip)
+        self._services = await self._run.setup.run(self.checker(), tip, is_new=not self._filled)
+        if not self._filled:
+            await self.workspace.adopt()
         self._filled = self._ready = True
 
     def checker(self, task: str = "") -> Checker:
@@ -116,11 +130,3 @@ class Worker:
     async def discard(self) -> None:
         await self.close()
         await asyncio.to_thread(leftovers.try_to_remove, self._disk)
-
-    async def _set_up(self) -> None:
-        checker = self.checker()
-        for command in self._run.settings.setup:
-            ended = await checker.run_plain(command)
-            checker.log(ended, "setup", gates=True)
-            if ended.code != 0:
-                raise Problem(f"Set-up failed: {command}\n{shorten(ended.output, 2000)}", "Correct it and run again.")

@@ -55,6 +55,8 @@ class RunStarted(Event):
     budget: float | None = None
     in_place: bool = False
     metered: bool = True
+    setup: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
 
 
 class Based(Event):
@@ -232,6 +234,7 @@ NoticeKind = Literal[
     "refused",
     "tests",  # only in version 1
     "old-tests",
+    "install",
     "host",
     "ignored",
     "dropped",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import os
 import signal
@@ -16,6 +17,7 @@ from nightloop.agents.choose import choose_crew
 from nightloop.cli.options import as_arguments, given
 from nightloop.config import load_settings
 from nightloop.engine.outfit import Outfitter
+from nightloop.environment.services import Services
 from nightloop.errors import Problem
 from nightloop.journal.events import Notice
 from nightloop.journal.runs import claim_shell
@@ -58,8 +60,8 @@ def open_shell(arguments: list[str], flags: dict[str, Any]) -> int:
             asyncio.get_running_loop().add_signal_handler(number, this.cancel)
         spec = in_place_spec(project, disk, secrets, settings.copy)
         async with outfitter.sandbox(spec) as sandbox:
-            for command in settings.setup:
-                await _set_up(sandbox, project, command)
+            set_up = functools.partial(_set_up, sandbox, project, settings.setup)
+            await Services(settings.service, project.subfolder, _say).start(sandbox, set_up)
             await offer_claude_loop(sandbox, project, spec.hidden, as_arguments(given(flags) | pinned))
             model = ["--model", settings.model] if settings.model else []
             claude = crew.main.agent.interactive(
@@ -89,11 +91,12 @@ def _free_disk(project: Project) -> Iterator[Path]:
                 return
 
 
-async def _set_up(sandbox: Sandbox, project: Project, command: str) -> None:
-    _say(f"Setting up: {command}")
-    result = await sandbox.run(users_command(command, project.subfolder, {}), 2000)
-    if result.code:
-        raise Problem(f"Set-up failed: {command}\n{result.output}", "Correct it and run again.")
+async def _set_up(sandbox: Sandbox, project: Project, commands: tuple[str, ...]) -> None:
+    for command in commands:
+        _say(f"Setting up: {command}")
+        result = await sandbox.run(users_command(command, project.subfolder, {}), 2000)
+        if result.code:
+            raise Problem(f"Set-up failed: {command}\n{result.output}", "Correct it and run again.")
 
 
 def _say(*lines: str) -> None:

@@ -1,5 +1,7 @@
 """Which gates a run has, in order: the cheap ones first, and the reviewer once the evidence is in."""
 
+from collections.abc import Mapping
+
 from nightloop.agents.choose import Crew
 from nightloop.settings import Settings
 from nightloop.verify.blame import Blame
@@ -10,18 +12,22 @@ from nightloop.verify.guards import Guards
 from nightloop.verify.metric import Metric, MetricAlone
 from nightloop.verify.missing_tests import MissingTests
 from nightloop.verify.old_tests import OldTests
+from nightloop.verify.packages import Packages
 from nightloop.verify.proof import Proof
 from nightloop.verify.review import NoReview, Review
 from nightloop.verify.stop_hooks import StopHooks
 
 
-def choose_gates(settings: Settings, checks: tuple[str, ...], crew: Crew) -> list[Gate]:
+def choose_gates(
+    settings: Settings, checks: tuple[str, ...], crew: Crew, install_commands: Mapping[str, str]
+) -> list[Gate]:
     blame = Blame(checks)
     has_reviewer = settings.review != "never"
     metric = settings.maximize or settings.minimize
     gates: list[Gate] = [
         Guards(discard_empty=settings.discard_empty, allow_empty=has_reviewer or settings.accept_empty),
         StopHooks(crew.main.stop_hooks),
+        Packages(install_commands),
         Checks(blame),
         MissingTests(blame, has_reviewer),
     ]

@@ -13,7 +13,7 @@ from nightloop.views.lines import Line, Style, indented, money
 from nightloop.views.notices import describe
 
 MARGIN = 11
-_SILENT_NOTICES = ("tests", "old-tests", "host", "ignored")  # the summary tells these
+_SILENT_NOTICES = ("tests", "old-tests", "install", "host", "ignored")  # the summary tells these
 
 
 class Detail(NamedTuple):
@@ -106,6 +106,9 @@ def _header(start: ev.RunStarted, state: State) -> Iterator[Line]:
     copies = "on a private copy" if start.jobs == 1 else f"on {start.jobs} private copies"
     yield Line(f"  Sandbox  {start.sandbox}, {'in place' if start.in_place else copies}", "quiet")
     yield Line(f"  Paid by  {start.payer}" + (f", up to ${start.budget:.2f}" if start.budget else ""), "quiet")
+    for label, commands in (("Set-up", start.setup), ("Services", start.services)):
+        if commands:
+            yield Line(f"  {label:<8} {'; '.join(map(one_line, commands))}", "quiet")
     yield Line(f"  Checks   {'; '.join(map(one_line, start.checks)) or 'none for the whole project'}", "quiet")
 
 

@@ -5,6 +5,7 @@ from nightloop.journal.events import Notice, NoticeKind
 _WORDING: dict[NoticeKind, str] = {
     "refused": "Refused to reach {text}; to allow it: --allow-host {quoted}",
     "tests": "Tests or check settings were changed: {text}",
+    "install": "Dependencies have changed; to install them: {text}",
     "host": "Changed files that can run on your machine: {text}",
     "ignored": "Git ignores these, so they were left behind: {text}",
     "dropped": "The agent's changes to these were dropped: {text}",

@@ -30,6 +30,10 @@ class Need(Struct, frozen=True):
     command: str = ""
     task: str = ""
 
+    @property
+    def action(self) -> str:
+        return "Recover its work" if self.task else "Run"
+
 
 def needs(state: State) -> list[Need]:
     found = [_parked(task, "Question") for task in state.with_fate("blocked")]
@@ -41,13 +45,17 @@ def needs(state: State) -> list[Need]:
         detail = f"Your checkout did not follow, because {state.diverted.reason}. Commit or stash any edits first."
         merge = f"git merge {shlex.quote(state.diverted.branch)}"
         found.append(Need("Merge", f"Verified commits are waiting on {state.diverted.branch}", detail, command=merge))
+    for command in dict.fromkeys(notice.text for notice in state.notices.values() if notice.kind == "install"):
+        found.append(
+            Need("Install", "A manifest has changed, and your checkout has not installed from it", command=command)
+        )
     changed_tests = defaultdict(list)
     for notice in state.notices.values():
         if notice.kind == "old-tests":
             changed_tests[notice.task].append(notice.text)
     for task in state.tasks.values():
         found += _messages(task, changed_tests[task.id])
-    notices = (notice for notice in state.notices.values() if notice.kind not in ("info", "old-tests"))
+    notices = (notice for notice in state.notices.values() if notice.kind not in ("info", "old-tests", "install"))
     return found + [Need("Note", describe(notice), task=notice.task) for notice in notices]
 
 
@@ -124,4 +132,4 @@ def _need_lines(need: Need) -> Iterator[Line]:
     yield from indented(need.detail, 4)
     yield from indented(gist(need.output, 8), 6, "quiet")
     if need.command:
-        yield Line(f"    {'Run' if need.kind == 'Merge' else 'Recover its work'}: {need.command}")
+        yield Line(f"    {need.action}: {need.command}")

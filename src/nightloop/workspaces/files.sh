@@ -18,10 +18,13 @@ keep() {
     sed 's/[][*?\\]/\\&/g; s|^|/|' | tee -a "$store/git/info/exclude" "$store/agent.git/info/exclude" >>"$store/keep"
 }
 
+ignored_folders() {
+    git -c core.quotePath=false ls-files --others --ignored --exclude-standard --directory
+}
+
 # Lists the package folders, all that is in them, and what of that was written since `show`, which find prints twice.
 list_packages() {
-    git -c core.quotePath=false ls-files --others --ignored --exclude-standard --directory |
-        grep -E "$PACKAGE_FOLDERS" | sort >"$store/folders"
+    ignored_folders | grep -E "$PACKAGE_FOLDERS" | sort >"$store/folders"
     while IFS= read -r folder; do
         find "./${folder%/}" \( -name __pycache__ -o -name .cache -o -name '.vite*' -o -name .tmp \) -prune -o \
             -print ! -type d -cnewer "$store/shown" -print
@@ -67,6 +70,7 @@ stale) # "STAMP PATH"...: removes and prints the dependencies that are missing, 
 stocked) # FOLDER..., with the stamps on stdin
     for folder; do find "./$folder" -type f \( -name .env -o -name .env.local \) -exec rm -f {} +; done
     cat >"$store/stamps"
+    : >"$store/opened"
     [ ! -e "$store/known" ] || list_packages
     ;;
 changed) # FILE...: what has happened since `show`, to the packages and to these files that were copied in
@@ -79,22 +83,45 @@ changed) # FILE...: what has happened since `show`, to the packages and to these
     cp "$store/folders" "$store/folders.before"
     list_packages
     comm -23 "$store/packages.before" "$store/packages" >"$store/removed"
+    comm -13 "$store/packages.before" "$store/packages" | grep -E '/(METADATA|package\.json)$' >>"$store/new-packages" || true
     # A folder that has gone whole was not an uninstall, and is not for the other workers to copy.
     if [ -n "$(comm -23 "$store/folders.before" "$store/folders")" ]; then echo wrecked && : >"$store/removed"; fi
     [ ! -s "$store/removed" ] || echo removed
     sed 's/^/written /' "$store/written"
     ;;
+begin-setup)
+    list_packages
+    echo >"$store/shown"
+    sleep 0.02 # file times move in steps
+    ;;
+note-installed)
+    git ls-files -z --others -X "$store/git/info/exclude" >"$store/installed"
+    ;;
 pack) # a parcel: the paths to remove, an empty line, and a tar of the files to write
     cat "$store/removed"
     echo
-    [ ! -s "$store/written" ] || tr '\n' '\0' <"$store/written" | tar -cf - --null -T -
+    tr '\n' '\0' <"$store/written" >>"$store/installed"
+    [ ! -s "$store/installed" ] || tar -cf - --null -T - <"$store/installed"
+    rm "$store/installed"
     ;;
-unpack)
+pack-build) # PATTERN: a parcel of the ignored folders that match, unless they are huge
+    echo
+    ignored_folders | grep -E "$1" | sed 's|^|./|' | tr '\n' '\0' >"$store/build"
+    [ -s "$store/build" ] || exit 0
+    [ "$(xargs -0 du -sck <"$store/build" | tail -n 1 | cut -f 1)" -lt 4000000 ] || exit 0
+    tar -cf - --null -T - <"$store/build"
+    ;;
+unpack) # NAME, with a parcel on stdin
     while IFS= read -r path && [ -n "$path" ]; do printf './%s\0' "$path"; done | xargs -0 rm -rf
     cat >"$store/parcel"
     [ ! -s "$store/parcel" ] || tar -xof "$store/parcel"
     rm "$store/parcel"
-    list_packages
+    echo "$1" >>"$store/opened"
+    [ ! -e "$store/known" ] || list_packages
+    ;;
+opened) # [NAME...]: the parcels that are here already
+    echo "$@" >>"$store/opened"
+    cat "$store/opened"
     ;;
 receive) # a pack on stdin
     git index-pack --stdin >/dev/null
@@ -126,6 +153,7 @@ adopt) # TREE COMMIT: whatever set-up made counts as a dependency from now on
     git ls-files -z --others --directory --no-empty-directory -X "$store/git/info/exclude" | tr '\0' '\n' >"$store/built"
     keep <"$store/built"
     list_packages
+    : >"$store/new-packages"
     echo "$1 $2" >"$store/known"
     ;;
 built) # what set-up made
@@ -145,7 +173,8 @@ collect) # BASE TIDY: prints the tree, what git could not add or else the ignore
     echo
     printf '%s\n^%s\n' "$tree" "$1" | git pack-objects -q --revs --stdout --window=0
     ;;
-appended) # PATH: what an untracked file has gained since the last call
+end-task) # PATH: what that untracked file has gained since the last call
+    : >"$store/new-packages"
     [ -f "$1" ] && [ -z "$(git ls-files -- "$1")" ] || exit 0
     tail -c "+$(($(cat "$store/delivered") + 1))" "$1"
     wc -c <"$1" >"$store/delivered"

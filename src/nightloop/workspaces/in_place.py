@@ -22,6 +22,7 @@ from nightloop.workspaces.workspace import LARGEST_READ, Collected
 class InPlace:
     is_copy = False
     is_damaged = False
+    supplies = None
 
     def __init__(
         self, project: Project, secrets: Secrets, protected: tuple[Path, ...], named: tuple[str, ...], saved: Path
@@ -93,9 +94,6 @@ class InPlace:
 
     def has_installed(self, task: str) -> bool:
         return False
-
-    def share_installs(self, task: str) -> None:
-        pass
 
     async def end(self, task: str) -> None:
         pass

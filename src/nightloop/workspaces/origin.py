@@ -16,14 +16,13 @@ from nightloop.sandboxes.transfer import Files
 from nightloop.secrecy import Secrets
 from nightloop.text import some
 from nightloop.workspaces import survey
-from nightloop.workspaces.kinds import BUILD_CACHES, DEPENDENCIES, WORK_LOG
+from nightloop.workspaces.copied_history import CopiedHistory, copied_history
+from nightloop.workspaces.kinds import BUILD_CACHES, DEPENDENCIES, PACKAGES, WORK_LOG
 from nightloop.workspaces.script import git_folder, literal_pattern
-
-COMMITS_COPIED = 500
 
 
 class Seed(Struct, frozen=True):
-    shallow: list[str]
+    history: CopiedHistory
     store_files: Files
     folders: list[str]
     dependencies: list[str]  # those of the folders that the user did not name
@@ -87,6 +86,14 @@ class Origin:
             self._seed = self._seed or self._make_seed(tip)
             return self._seed
 
+    def stamps(self) -> list[tuple[str, int]]:
+        """Of the user's own dependencies that come along."""
+        root = self.project.root
+        ours = (
+            path for path in survey.ignored(self.git) if survey.is_dependency(root, path) and self._usable(root / path)
+        )
+        return [(path, survey.stamp(root / path)) for path in ours if survey.is_named(path, PACKAGES)]
+
     def append_to_work_log(self, text: str) -> None:
         log = self.project.root / self.work_log
         if log.resolve() == log:  # a landed change could have left a link on the way
@@ -96,7 +103,7 @@ class Origin:
 
     def _make_seed(self, tip: Position) -> Seed:
         git = self.git
-        folders = survey.extras(git, self.untracked, self._named, self._usable)
+        folders = survey.extras(git, self.untracked, self._named, self._usable, self.secrets)
         wanted = {**{name: path for name, path in self._protected.items() if path.is_file()}, **self._agent_files}
         tops = {name.partition("/")[0] for name in wanted}
         in_view = set(git.paths("ls-tree", "-r", "--name-only", tip.view, "--", *tops)) if tops else set()
@@ -104,7 +111,7 @@ class Origin:
         beside_git = [literal_pattern(path) for path in (*folders, *files)]
         keep = [*beside_git, literal_pattern(self.work_log), *DEPENDENCIES, *BUILD_CACHES]
         log = files.get(self.work_log)
-        shallow = self._shallow(tip.commit) if tip.commit else []
+        history = copied_history(git, tip.commit) if tip.commit else CopiedHistory()
         store = {
             "keep": os.fsencode("\n".join([*keep, ""])),
             "delivered": b"%d" % (log.stat().st_size if isinstance(log, Path) else 0),
@@ -112,18 +119,10 @@ class Origin:
         excludes, object_format = [*personal_excludes(git), *beside_git], "sha1" if len(tip.view) == 40 else "sha256"
         for name in ("git", "agent.git"):
             store |= git_folder(name, excludes, object_format)
-            store |= {f"{name}/shallow": "\n".join([*shallow, ""]).encode()} if shallow else {}
-        return Seed(
-            shallow, store, folders, [name for name in folders if not survey.is_named(name, self._named)], files
-        )
-
-    def _shallow(self, commit: str) -> list[str]:
-        """The commits at which the copied history stops."""
-        rows = [row.split() for row in self.git("rev-list", "--parents", f"-{COMMITS_COPIED}", commit).splitlines()]
-        copied = {row[0] for row in rows}
-        own = self.git.root / self.git("rev-parse", "--git-path", "shallow")
-        already = set(own.read_text().split()) if own.exists() else set()
-        return [oid for oid, *parents in rows if oid in already or not copied.issuperset(parents)]
+            store |= {f"{name}/{path}": content for path, content in history.files().items()}
+        store["agent.git/config"] += history.config()
+        dependencies = [name for name in folders if not survey.is_named(name, self._named)]
+        return Seed(history, store, folders, dependencies, files)
 
 
 def personal_excludes(git: Git) -> list[str]:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
 from nightloop.git import Difference, Entry, GitFailed
@@ -14,8 +14,10 @@ from nightloop.sandboxes.transfer import put_files
 from nightloop.streams import LONGEST_LINE
 from nightloop.text import some
 from nightloop.workspaces.change import PATCH_OPTIONS, Change, read_change
+from nightloop.workspaces.copied_history import CopiedHistory
 from nightloop.workspaces.kinds import DEBRIS, DEPENDENCIES
 from nightloop.workspaces.origin import Origin
+from nightloop.workspaces.saved import SavedEnvironment
 from nightloop.workspaces.script import FilesUnusable, run_script, script, succeeded
 from nightloop.workspaces.supplies import Supplies
 from nightloop.workspaces.survey import inside, is_named
@@ -25,7 +27,8 @@ from nightloop.workspaces.workspace import LARGEST_READ, Collected
 class PrivateCopy:
     is_copy = True
 
-    def __init__(self, origin: Origin, parcels: Path) -> None:
+    def __init__(self, origin: Origin, parcels: Path, saved: SavedEnvironment) -> None:
+        self._saved = saved
         self._origin, self._git, self._parcels = origin, origin.git, parcels
         self._known: list[str] = []  # objects that the sandbox has, with all that they lead to
         self._showing: Work | None = None  # set while the files are known to be exactly this
@@ -35,10 +38,16 @@ class PrivateCopy:
 
     async def attach(self, sandbox: Sandbox) -> bool:
         self._sandbox, self._showing = sandbox, None
-        self._supplies = Supplies(self._origin, sandbox, self._parcels)
+        self._supplies = Supplies(self._origin, sandbox, self._parcels, self._saved)
         known = (await run_script(sandbox, "known")).split()
         self._known = [oid for oid in known[:2] if _is_oid(oid) and self._git.resolve(f"{oid}^{{object}}")]
+        if known:
+            await self._supplies.recall()
         return bool(known) and self._known == known
+
+    @property
+    def supplies(self) -> Supplies:
+        return self._supplies
 
     async def fill(self, tip: Position) -> None:
         sandbox, seed = self._sandbox, await asyncio.to_thread(self._origin.seed, tip)
@@ -47,7 +56,7 @@ class PrivateCopy:
 
         async def tracked_files() -> None:
             self._known = []
-            await run_script(sandbox, "receive", stdin=self._pack(Work(tip, tip.view), seed.shallow))
+            await run_script(sandbox, "receive", stdin=self._pack(Work(tip, tip.view), seed.history))
             self._known = list(filter(None, (tip.view, tip.commit)))
             await self._show(Work(tip, tip.view))
 
@@ -55,6 +64,7 @@ class PrivateCopy:
         await put_files(sandbox, sandbox.project, seed.files)
 
     async def restock(self, tip: Position) -> None:
+        await asyncio.to_thread(self._saved.use, tip.view)
         await self._supplies.restock(await asyncio.to_thread(self._origin.seed, tip))
 
     async def adopt(self) -> None:
@@ -147,11 +157,8 @@ class PrivateCopy:
     def has_installed(self, task: str) -> bool:
         return bool(self._supplies.pending(task))
 
-    def share_installs(self, task: str) -> None:
-        self._supplies.share(task)
-
     async def end(self, task: str) -> None:
-        if text := await run_script(self._sandbox, "appended", self._origin.work_log):
+        if text := await run_script(self._sandbox, "end-task", self._origin.work_log):
             self._origin.append_to_work_log(text)
         for parcel in self._supplies.pending(task):
             parcel.unlink()
@@ -160,8 +167,10 @@ class PrivateCopy:
     def is_damaged(self) -> bool:
         return self._supplies.wrecked
 
-    def _pack(self, work: Work, shallow: Sequence[str] = ()) -> AsyncIterator[bytes]:
-        wanted = [*(f"--shallow {oid}" for oid in shallow), *filter(None, (work.base.commit, work.tree))]
+    def _pack(self, work: Work, history: CopiedHistory | None = None) -> AsyncIterator[bytes]:
+        wanted = [*filter(None, (work.base.commit, work.tree))]
+        if history:
+            wanted += [*(f"--shallow {oid}" for oid in history.shallow), *history.refs.values()]
         revisions = "".join(f"{line}\n" for line in (*wanted, *(f"^{oid}" for oid in self._known)))
         options = ("--revs", "--stdout", "--window=0", "--compression=1", "--missing=allow-promisor")
         return self._git.stream("pack-objects", "-q", "--delta-base-offset", *options, stdin=revisions)

@@ -4,14 +4,15 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-from nightloop.journal.events import Notice
+from nightloop.journal.events import Notice, Position
 from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.sandboxes.transfer import put_files, put_folders
 from nightloop.text import some
 from nightloop.workspaces.origin import Origin, Seed
+from nightloop.workspaces.saved import BUILD, SETUP, SavedEnvironment
 from nightloop.workspaces.script import run_script, script, succeeded
 from nightloop.workspaces.survey import stamp
 
@@ -19,11 +20,12 @@ _INSTALLERS_MARK = re.compile(r"/(RECORD|package\.json|modules\.txt|installed\.j
 
 
 class Supplies:
-    """What a task installs or removes travels as a parcel, which only sandboxes ever open."""
+    """What a task installs or removes travels as a parcel, which is pending until the task lands."""
 
-    def __init__(self, origin: Origin, sandbox: Sandbox, parcels: Path) -> None:
+    def __init__(self, origin: Origin, sandbox: Sandbox, parcels: Path, saved: SavedEnvironment) -> None:
         self._origin, self._sandbox, self._parcels = origin, sandbox, parcels
-        self._opened: set[Path] = set()
+        self.saved = saved
+        self._opened: set[str] = set()
         self.wrecked = False  # a whole package folder has gone
 
     async def restock(self, seed: Seed) -> None:
@@ -36,11 +38,51 @@ class Supplies:
             await run_script(self._sandbox, "stocked", *unnamed, stdin=os.fsencode("\n".join(stamped)))
             self._opened.clear()
 
+    async def recall(self) -> None:
+        """For a disk that was filled before its sandbox last started."""
+        self._opened = set((await run_script(self._sandbox, "opened")).split())
+
     async def open_parcels(self) -> bool:
-        for parcel in (new := sorted(set(self._parcels.glob("*.landed")) - self._opened)):
-            await run_script(self._sandbox, "unpack", stdin=_content(parcel))
-            self._opened.add(parcel)
+        parcels = [*self.saved.parcels(), *sorted(self._parcels.glob("*.landed"))]  # version 1 kept them with the run
+        new = [parcel for parcel in parcels if _identity(parcel) not in self._opened]
+        for parcel in new:
+            await run_script(self._sandbox, "unpack", _identity(parcel), stdin=_content(parcel))
+            self._opened.add(_identity(parcel))
         return bool(new)
+
+    async def wants_setup(self, tip: Position) -> bool:
+        """Whether set-up's result is to be saved, and has not been."""
+        await asyncio.to_thread(self.saved.use, tip.view)
+        return self.saved.saves_setup and not (self.saved.current / SETUP).exists()
+
+    async def restore(self, tip: Position) -> bool:
+        """Whether that included an earlier set-up."""
+        await asyncio.to_thread(self.saved.use, tip.view)
+        setup = [parcel for parcel in self.saved.parcels() if parcel.name == SETUP]
+        if setup:
+            await self.open_parcels()
+            self._opened = set(map(_identity, setup))  # set-up may undo what tasks installed
+        if (build := self.saved.current / BUILD).exists():
+            await run_script(self._sandbox, "unpack", "", stdin=_content(build))
+        return bool(setup)
+
+    async def begin_setup(self) -> None:
+        await run_script(self._sandbox, "begin-setup")
+
+    async def note_installed(self) -> None:
+        """An install may also leave files beside the source, which must be saved since it is not run again."""
+        await run_script(self._sandbox, "note-installed")
+
+    async def save_setup(self) -> None:
+        await run_script(self._sandbox, "changed")
+        await self._receive(self.saved.current / SETUP, "pack")
+        self._opened.add(_identity(self.saved.current / SETUP))
+        await run_script(self._sandbox, "opened", *self._opened)
+
+    async def save_build(self, names: Sequence[str]) -> None:
+        """The folders of those names, while they hold nothing of any task's."""
+        if self.saved.saves_setup:
+            await self._receive(self.saved.current / BUILD, "pack-build", f"(^|/)({'|'.join(map(re.escape, names))})/$")
 
     async def take_stock(self, task: str, seed: Seed) -> list[Notice]:
         """Packs up what the agent installed, and undoes its edits to the other files that git does not see."""
@@ -53,7 +95,7 @@ class Supplies:
         self.wrecked |= "wrecked" in changed
         written = [line.removeprefix("written ./") for line in changed if line.startswith("written ")]
         if written or "removed" in changed:
-            await self._pack(task)
+            await self._receive(self._parcels / f"{time.time_ns()}-{task}.pending", "pack")
         if written and not any(map(_INSTALLERS_MARK.search, written)):
             notices.append(Notice("patched", some(written)))
         return notices
@@ -61,19 +103,27 @@ class Supplies:
     def pending(self, task: str) -> list[Path]:
         return sorted(parcel for parcel in self._parcels.glob("*.pending") if parcel.stem.partition("-")[2] == task)
 
-    def share(self, task: str) -> None:
-        for parcel in self.pending(task):
-            self._opened.add(parcel.rename(self._parcels / f"{time.time_ns()}.landed"))
+    def share(self, task: str, tree: str) -> None:
+        names = self.saved.carry_over(tree, self.pending(task))
+        self._opened |= {_identity(self.saved.current / name) for name in names}
 
-    async def _pack(self, task: str) -> None:
-        self._parcels.mkdir(parents=True, exist_ok=True)
-        partial = self._parcels / f"{time.time_ns()}-{task}.partial"
-        with partial.open("wb") as file:
-            async with self._sandbox.start(script(self._sandbox, "pack")) as process:
-                async for chunk in process.output():
-                    file.write(chunk)
-                succeeded(await process.result())
-        partial.rename(partial.with_suffix(".pending"))
+    async def _receive(self, parcel: Path, *arguments: str) -> None:
+        parcel.parent.mkdir(parents=True, exist_ok=True)
+        partial = parcel.with_name(f"{time.time_ns()}.partial")
+        try:
+            with partial.open("wb") as file:
+                async with self._sandbox.start(script(self._sandbox, *arguments)) as process:
+                    async for chunk in process.output():
+                        file.write(chunk)
+                    succeeded(await process.result())
+            partial.replace(parcel)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _identity(parcel: Path) -> str:
+    """Set-up's parcel has the same name whenever it was made."""
+    return f"{parcel.name}-{parcel.stat().st_mtime_ns}"
 
 
 async def _content(path: Path) -> AsyncIterator[bytes]:

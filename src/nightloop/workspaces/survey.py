@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -93,13 +93,39 @@ def ignored(git: Git) -> list[str]:
     return [path.rstrip("/") for path in listed]
 
 
-def extras(git: Git, files: Untracked, named: tuple[str, ...], usable: Callable[[Path], bool]) -> list[str]:
+def extras(
+    git: Git, files: Untracked, named: tuple[str, ...], usable: Callable[[Path], bool], secrets: Secrets
+) -> list[str]:
     """What is copied in beside git's own files, and never committed."""
     candidates = ignored(git)
     chosen = {*files.large, *(path for path in (*candidates, *files.withheld) if is_named(path, named))}
     chosen |= {path for path in map(os.path.normpath, named) if inside(path, candidates) and (git.root / path).exists()}
     chosen |= {path for path in candidates if is_dependency(git.root, path) and usable(git.root / path)}
+    chosen.update(_worktree_includes(git, candidates, secrets))
     return sorted(path for path in chosen if chosen.isdisjoint(map(str, Path(path).parents)))
+
+
+def _worktree_includes(git: Git, ignored_paths: list[str], secrets: Secrets) -> Iterator[str]:
+    """The ignored files that the project wants in every copy of itself."""
+    if not (git.root / ".worktreeinclude").is_file():
+        return
+    for listed in git.paths("ls-files", "--others", "--ignored", "--directory", "--exclude-from=.worktreeinclude"):
+        path = listed.rstrip("/")
+        is_ignored = path in ignored_paths or inside(path, ignored_paths)
+        if is_ignored and not any(is_dependency(git.root, str(each)) for each in (path, *Path(path).parents[:-1])):
+            yield from _without_secrets(git.root, path, secrets)
+
+
+def _without_secrets(root: Path, path: str, secrets: Secrets) -> list[str]:
+    """The path itself if all of it can be had, or else its parts that can."""
+    file = root / path
+    if file.is_symlink() or not file.is_dir():
+        return [] if secrets.withholds(file) else [path]
+    children = [f"{path}/{name}" for name in os.listdir(file)] if os.access(file, os.R_OK) else []
+    parts = [
+        part for child in children if not child.endswith("/.git") for part in _without_secrets(root, child, secrets)
+    ]
+    return [path] if parts == children else parts
 
 
 def is_named(path: str, patterns: tuple[str, ...]) -> bool:

@@ -13,6 +13,7 @@ from nightloop.journal.state import State
 from nightloop.sandboxes.backend import Spec
 from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.workspaces.change import Change
+from nightloop.workspaces.supplies import Supplies
 
 LARGEST_READ = 2 << 20
 
@@ -31,6 +32,10 @@ class Workspace(Protocol):
     @property
     def is_damaged(self) -> bool:
         """Whether it is unfit for another task, even after one that has landed."""
+
+    @property
+    def supplies(self) -> Supplies | None:
+        """Its dependencies, once it is attached, unless they are the user's own."""
 
     def spec(self, disk: Path) -> Spec: ...
 
@@ -71,8 +76,6 @@ class Workspace(Protocol):
 
     def has_installed(self, task: str) -> bool:
         """Whether the task has changed dependencies in a way that other workers do not have yet."""
-
-    def share_installs(self, task: str) -> None: ...
 
     async def end(self, task: str) -> None: ...
 

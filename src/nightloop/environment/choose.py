@@ -1,0 +1,95 @@
+"""Settles a run's set-up and checks: the user's own where they gave any, and otherwise what was detected."""
+
+import itertools
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+from nightloop.environment import outside_python
+from nightloop.environment.stacks.detect import detect
+from nightloop.environment.stacks.recipe import Available, Install, Recipe
+from nightloop.project import Project
+from nightloop.sandboxes.backend import Backend
+from nightloop.settings import Settings
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    recipe: Recipe
+    installs: tuple[Install, ...]  # these run only when the manifests have changed
+    setup: tuple[str, ...]  # and these whenever a sandbox starts
+    checks: tuple[str, ...]
+    is_detected: bool  # the checks are
+    outside_python: Path | None
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return (*(install.command for install in self.installs), *self.setup)
+
+    @property
+    def install_commands(self) -> dict[str, str]:
+        """For the user's own checkout, by manifest."""
+        return {manifest: install.for_user for install in self.recipe.installs for manifest in install.manifests}
+
+    def what_was_found(self) -> str:
+        if not self.is_detected or not self.checks:
+            return ""
+        checks = f"the check `{self.checks[0]}`" if len(self.checks) == 1 else "these checks"
+        return f"Found {checks} for {', '.join(self.recipe.stacks)}; use --check for another, or --no-check for none."
+
+    @property
+    def optional(self) -> tuple[str, ...]:
+        """The checks that may fail from the start, since nobody asked for them."""
+        return self.recipe.optional if self.is_detected else ()
+
+
+def choose_environment(
+    project: Project, settings: Settings, backend: "Backend | _Host", plans_own: tuple[str, ...]
+) -> Environment:
+    """Nothing that was detected ever runs on the host, or installs into the user's own folder."""
+    may_detect = settings.finds_check and backend.confined
+    may_install = may_detect and project.has_git and not settings.in_place
+    python = outside_python.find_outside_python(project) if may_install and backend.name == "bwrap" else None
+    recipe = detect(project, Available(has_program=backend.has, can_use=backend.can_use, outside_python=python))
+    installs, setup = _set_up(recipe, settings.setup) if may_install else ((), settings.setup)
+    if python:
+        layer = Install(
+            command=outside_python.layer_command(python), manifests=(), is_needed=True, for_user="", makes=".venv"
+        )
+        installs = (layer, *installs)
+    given = tuple(dict.fromkeys((*settings.check, *plans_own)))
+    is_detected = may_detect and not given and not settings.no_check
+    return Environment(
+        recipe=recipe,
+        installs=installs,
+        setup=setup,
+        checks=recipe.checks if is_detected else given,
+        is_detected=is_detected,
+        outside_python=python,
+    )
+
+
+def preview_environment(project: Project, settings: Settings, plans_own: tuple[str, ...] = ()) -> Environment:
+    """For commands that start no sandbox, and must not build an image just to look into it."""
+    return choose_environment(project, settings, _Host(confined=settings.sandbox != "none"), plans_own)
+
+
+class _Host(Struct):
+    """This machine's programs stand for the sandbox's."""
+
+    confined: bool
+    name: str = "bwrap"
+
+    def has(self, program: str) -> bool:
+        return bool(shutil.which(program))
+
+    def can_use(self, dependency: Path) -> bool:
+        return True
+
+
+def _set_up(recipe: Recipe, given: tuple[str, ...]) -> tuple[tuple[Install, ...], tuple[str, ...]]:
+    if not given:
+        return tuple(install for install in recipe.installs if install.is_needed), recipe.setup
+    known = {install.command: install for install in recipe.installs}
+    installs = tuple(known[command] for command in itertools.takewhile(known.__contains__, given))
+    return installs, given[len(installs) :]

@@ -1,0 +1,79 @@
+"""Runs in the sandbox: prints each package that the task has installed and that no manifest leads to.
+
+Arguments: a list of every file in the package folders, and a list of the new ones.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+PYTHON_PACKAGE = re.compile(r"/site-packages/([^/-]+)-[^/]*\.dist-info/METADATA$")
+NODE_PACKAGE = re.compile(r"/node_modules/((?:@[^/]+/)?[^/.][^/]*)/package\.json$")
+PYTHON_MANIFEST = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|tox\.ini|environment[^/]*\.ya?ml)$|(require|constraints).*\.(txt|in|pip)$"
+)
+PYTHONS_OWN = ("pip", "setuptools", "wheel")
+
+
+def text_of(path: str) -> str:
+    return Path(path).read_text("utf-8-sig", errors="replace") if Path(path).is_file() else ""
+
+
+def canonical(text: str) -> str:
+    return re.sub(r"[-_.]+", "-", text.lower())
+
+
+def named_by(package_json: str, tables: str) -> set[str]:
+    try:
+        content = dict(json.loads(text_of(package_json)))
+        return {name for table in content if re.fullmatch(tables, table) for name in content[table]}
+    except (ValueError, TypeError):
+        return set()
+
+
+def reachable(declared: set[str], needs: dict[str, set[str]]) -> set[str]:
+    found = list(declared)
+    for name in found:
+        found += needs.pop(name, set())
+    return set(found)
+
+
+def node(files: list[str], new: set[str], tracked: list[str]) -> set[str]:
+    packages = {path: found[1] for path, found in ((path, NODE_PACKAGE.search(path)) for path in files) if found}
+    needs: dict[str, set[str]] = {}
+    for path, name in packages.items():
+        needs.setdefault(name, set()).update(named_by(path, "(d|optionalD|peerD)ependencies"))
+    manifests = [path for path in tracked if Path(path).name == "package.json"]
+    declared = {name for path in manifests for name in named_by(path, ".*ependencies")}
+    return {name for path, name in packages.items() if path in new} - reachable(declared, needs)
+
+
+def python(files: list[str], new: set[str], tracked: list[str]) -> set[str]:
+    matches = ((path, PYTHON_PACKAGE.search(path)) for path in files)
+    packages = {path: canonical(found[1]) for path, found in matches if found}
+    manifests = "\n".join(text_of(path) for path in tracked if PYTHON_MANIFEST.search(path))
+    words = canonical(re.sub(r"(^|\s)#.*", "", manifests))
+    declared = {name for name in packages.values() if re.search(rf"(?<![\w-]){re.escape(name)}(?!\w|-[a-fh-z])", words)}
+    needs: dict[str, set[str]] = {}
+    for path, name in packages.items():
+        may_have_extras = path in new or f"{name}[" in words or "extras" in words
+        required = re.findall(r"^Requires-Dist: *([\w.-]+)(.*)", text_of(path), re.M)
+        needs[name] = {canonical(each) for each, rest in required if may_have_extras or "extra" not in rest}
+    return {name for path, name in packages.items() if path in new} - reachable({*declared, *PYTHONS_OWN}, needs)
+
+
+def main(all_files: str, new_files: str) -> None:
+    files = text_of(all_files).splitlines()
+    new = set(text_of(new_files).splitlines())
+    listing = subprocess.run(["git", "ls-files", "-z"], capture_output=True, errors="replace")
+    tracked = listing.stdout.split("\0")
+    for name in sorted(node(files, new, tracked) | python(files, new, tracked)):
+        print(name)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,49 @@
+"""A package that is installed must be declared, or the commit would fail everywhere but here."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from nightloop.journal import events as ev
+from nightloop.outcomes import Rejected
+from nightloop.prompts import prompt
+from nightloop.sandboxes.sandbox import python_script
+from nightloop.text import one_line, some
+from nightloop.verify.gate import Candidate, Gate
+
+_UNDECLARED = Path(__file__).with_name("guest") / "undeclared.py"
+
+
+class Packages(Gate):
+    def __init__(self, install_commands: Mapping[str, str]) -> None:
+        """By manifest, the command that brings the user's own checkout up to date."""
+        self._install_commands = install_commands
+
+    async def judge(self, candidate: Candidate) -> Rejected | None:
+        if not candidate.checker.workspace.is_copy:
+            return None
+        if candidate.attempt.has_installed and (names := await _undeclared(candidate)):
+            return Rejected(
+                f"it installed {some(names)} without declaring it", prompt("undeclared", names=some(names, 50))
+            )
+        commands = {self._install_command(path, candidate.attempt.has_installed) for path in candidate.change.paths}
+        candidate.evidence.notices += [ev.Notice("install", command) for command in sorted(commands) if command]
+        return None
+
+    def _install_command(self, path: str, has_installed: bool) -> str:
+        if path in self._install_commands or not has_installed:
+            return self._install_commands.get(path, "")
+        manifest = PurePosixPath(path)  # perhaps the project's first
+        if manifest.match("requirements*.txt"):
+            return f"pip install -r {shlex.quote(path)}"
+        return f"npm install --prefix {shlex.quote(str(manifest.parent))}" if manifest.name == "package.json" else ""
+
+
+async def _undeclared(candidate: Candidate) -> list[str]:
+    checker = candidate.checker
+    store = checker.sandbox.store
+    await checker.show(candidate.work.base, candidate.work.tree)
+    listed = await checker.sandbox.run(
+        python_script(checker.sandbox, _UNDECLARED, f"{store}/packages", f"{store}/new-packages")
+    )
+    return [one_line(name, 100) for name in listed.output.splitlines()]

@@ -1,0 +1,158 @@
+"""A night that cannot be verified does not start, and the cure that is named works at the first try."""
+
+import re
+import shlex
+import tomllib
+
+import pytest
+
+from nightloop.demo.model import bash, done
+
+from harness import BIN
+
+PASSES = "def test_fine(): pass\n"
+IGNORED = {".gitignore": ".claude/\n.env\ngenerated/\nlocal data/\n"}
+
+
+@pytest.fixture
+def lab(lab):
+    lab.env["PATH"] = f"{BIN}:{lab.env['PATH']}"
+    lab.plan("Write a")
+    return lab
+
+
+def cure(finished):
+    return shlex.split(re.search(r"[Pp]ass (--(?:copy|mount|env|allow-host) .*)", finished.out)[1])
+
+
+@pytest.mark.parametrize(
+    ("check", "cause"),
+    [
+        ("no-such-runner -q", "`no-such-runner` is not on your PATH"),
+        ("make test", "`no-such-runner` is not on your PATH"),
+        ("sleep 99", "--check-timeout"),
+        ("python3 -m unittest", "runs no tests, although the project has some"),
+        ("pytest -q -k nothing", "runs no tests, although the project has some"),
+        ("pytest -q bad", "fails 1 of 1 test"),
+        ("pytest -q broken", "absent is not installed"),
+        ("pytest -q tests && false", "fails with exit code 1"),
+        ("python3 -c \"import socket; socket.create_connection(('127.0.0.1', 5432))\"", "--service CMD"),
+    ],
+)
+def test_it_stops_before_any_model_call_and_names_the_cause(lab, check, cause):
+    files = {
+        "tests/test_a.py": PASSES,
+        "bad/test_b.py": "def test_b(): assert 0\n",
+        "broken/test_c.py": "import absent\n",
+    }
+    lab.init({**files, "Makefile": "test:\n\tno-such-runner\n"})
+    timeout = ("--check-timeout", "1s") if check.startswith("sleep") else ()
+    lab("run", "--check", check, *timeout).expect(2, cause, "--allow-failing-check")
+    assert not lab.model.requests
+    assert lab.statuses() == ["open"]
+
+
+@pytest.mark.parametrize(
+    ("needs", "flags"),
+    [
+        ("open('.env')", "--copy .env"),
+        ("import os; os.environ['SHOP_MODE']", "--copy .env"),
+        ("import os; os.environ['FEATURE_SET']", "--env FEATURE_SET"),
+        ("from generated.kinds import N", "--copy generated"),
+        ("open('local data/sample.csv')", "--copy 'local data'"),
+        ("import os; open(os.path.expanduser('~/models/big/weights'))", "--mount HOME/models"),
+    ],
+)
+def test_the_flag_that_it_names_cures_it(lab, needs, flags):
+    lab.init({**IGNORED, "test_a.py": f"{needs}\n{PASSES}"})
+    lab.write({".env": "SHOP_MODE=test\n", "generated/kinds.py": "N = 1\n", "local data/sample.csv": ""})
+    lab.write({"models/big/weights": ""}, lab.home)
+    lab.env["FEATURE_SET"] = "all"
+    check = ("--check", "[ ! -f .e?v ] || { set -a; . ./.e?v; }; pytest -q")
+    named = cure(lab("run", *check).expect(2))
+    assert named == shlex.split(flags.replace("HOME", str(lab.home)))
+    lab("run", *check, *named).expect(0, "1 done")
+
+
+def test_a_refused_host_is_named(lab, web):
+    server = web(lambda _: b"{}", "127.0.0.2")
+    lab.init()
+    check = ("--check", f"curl -fsS {server.url}/")
+    named = cure(lab("run", *check).expect(2))
+    assert named == ["--allow-host", server.address]
+    lab("run", *check, *named).expect(0)
+
+
+def test_a_check_that_fails_without_a_word_is_read_for_what_it_needs(lab):
+    lab.init({"check.sh": 'test -n "$FEATURE_SET"\n'})
+    lab.env["FEATURE_SET"] = "all"
+    assert cure(lab("run", "--check", "sh check.sh").expect(2)) == ["--env", "FEATURE_SET"]
+
+
+def test_no_folder_of_keys_is_ever_suggested(lab):
+    lab.init()
+    lab.write({".ssh/config": "", ".aws/config": "", ".aws/credentials": ""}, lab.home)
+    assert ".ssh" not in lab("run", "--check", "cat ~/.ssh/config").expect(2).out.rpartition("No such file")[2]
+    assert cure(lab("run", "--check", "cat ~/.aws/config").expect(2)) == ["--mount", f"{lab.home}/.aws/config"]
+
+
+def test_when_only_some_tests_fail_it_says_the_same_and_goes_on(lab):
+    lab.init({**IGNORED, "test_a.py": f"{PASSES}def test_env(): open('.env')\n"})
+    lab.write({".env": "A=1\n"})
+    lab("run").expect(0, "Pass --copy .env", "1 done")
+
+
+def test_a_loop_is_held_to_the_same_but_for_its_goal(lab):
+    lab.init()
+    lab("loop", "Write a", "--check", "test -f a.txt").expect(2, "--allow-failing-check")
+    lab("loop", "Write a", "--check", "test -f a.txt", "--until-check", "test -f a.txt").expect(0, "passes")
+
+
+def test_tests_that_nothing_would_run_stop_it(lab):
+    lab.init({"Gemfile": "", "spec/cart_spec.rb": ""})
+    lab("run").expect(2, "has tests", "--check CMD", "--no-check")
+    lab("run", "--no-check").expect(0, "only the reviewer judges")
+
+
+def test_a_project_with_no_tests_yet_may_start(lab):
+    lab.init()
+    lab("run").expect(0, "no tests yet, so only the reviewer judges")
+
+
+def test_the_first_tests_of_a_project_gate_at_once(lab):
+    lab.init()
+    lab.plan("Write a", "Fail")
+    lab.scripts["Fail"] = [bash("echo 'def test_a(): assert 0' > test_a.py"), done()]
+    lab("run", "--check", "pytest -q", "--retries", "0").expect(1, "no tests yet")
+    assert lab.statuses() == ["done", "failed"]
+
+
+def test_a_linter_that_was_only_detected_does_not_stop_the_night(lab):
+    scripts = '{"scripts": {"lint": "echo untidy; false", "test": "node --test"}}'
+    lab.init({"package.json": scripts, "a.test.js": "require('node:test')('a', () => {})\n"})
+    lab("run").expect(0, "counts only once it has passed", "1 done")
+
+
+def test_doctor_gives_the_same_answer(lab):
+    lab.init(IGNORED)
+    lab.write({".env": "A=1\n"})
+    lab("doctor", "--check", "cat .env").expect(2, "✗ check", "Pass --copy .env")
+    lab("doctor", "--check", "cat .env", "--copy", ".env", "--save").expect(0, "Ready")
+    lab("run").expect(0, "check `cat .env` passed")
+
+
+def test_saved_flags_add_up_and_leave_the_rest_of_the_users_file_alone(lab):
+    lab.init({**IGNORED, "nightloop.toml": 'check = "false"\n'})
+    lab.write({".env": "", "generated/a": ""})
+    lab.write({".config/nightloop/config.toml": "# mine\nretries = 1\n"}, lab.home)
+    check = 'test -f .env -a -f "generated/a"'
+    lab("run", "--check", check, "--copy", ".env", "--timeout", "90 s", "--allow-failing-check", "--save").expect(1)
+    lab.plan("Write b")
+    lab("run", "--copy", "generated", "--save").expect(0, "Saved --copy")
+    lab.plan("Write c")
+    lab("run").expect(0, "1 done")
+    text = (lab.home / ".config/nightloop/config.toml").read_text()
+    assert text.startswith("# mine\nretries = 1\n")
+    saved = {"check": [check], "copy": [".env", "generated"], "timeout": "90 s"}
+    assert tomllib.loads(text)["projects"] == {str(lab.project): saved}
+    assert lab.git("status", "--porcelain") == ""
