@@ -166,12 +166,14 @@ def _saved_environment(
         origin.stamps(),
         python and survey.stamp(python),
     )
-    installs = environment.recipe.installs if environment.commands else ()
+    # Where the user's own dependencies come along, it is those that count, and not the manifests.
+    installs = [each for each in environment.recipe.installs if each.is_needed or each in environment.installs]
+    manifests = [manifest for install in installs for manifest in install.manifests]
     return SavedEnvironment(
         origin.project.cache / "environments" if backend.confined else run_folder / "parcels/environments",
         origin.git,
         made_from=made_from,
-        manifests=[manifest for install in installs for manifest in install.manifests],
+        manifests=manifests if environment.commands else [],
         saves_setup=backend.confined,
     )
 

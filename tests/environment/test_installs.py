@@ -90,7 +90,7 @@ def test_a_build_lasts_to_the_next_run(lab):
     for name in "ab":
         lab.plan(f"Write {name}")
         lab(*flags).expect(0)
-    assert [event["output"] for event in lab.events("CheckEnded") if event["role"] == "check"][0] == "compiled"
+    assert next(event["output"] for event in lab.events("CheckEnded") if event["role"] == "check") == "compiled"
 
 
 def test_set_up_that_cannot_be_repeated_on_its_own_result_still_works(lab):

@@ -32,11 +32,11 @@ def cure(finished):
         ("make test", "`no-such-runner` is not on your PATH"),
         ("sleep 99", "--check-timeout"),
         ("python3 -m unittest", "runs no tests, although the project has some"),
-        ("pytest -q -k nothing", "runs no tests, although the project has some"),
+        ("pytest -q tests -k nothing", "runs no tests, although the project has some"),
         ("pytest -q bad", "fails 1 of 1 test"),
         ("pytest -q broken", "absent is not installed"),
         ("pytest -q tests && false", "fails with exit code 1"),
-        ("python3 -c \"import socket; socket.create_connection(('127.0.0.1', 5432))\"", "--service CMD"),
+        ("node -e 'net.connect(5432)'", "--service CMD"),
     ],
 )
 def test_it_stops_before_any_model_call_and_names_the_cause(lab, check, cause):
