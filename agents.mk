@@ -4,10 +4,12 @@ AGENT_PACKAGES = @openai/codex@0.177.4 @google/gemini-cli@0.72.0 gemini-mcp-tool
 
 agents: .tools/agents/installed
 
-.tools/agents/installed: agents.mk
+.tools/agents/installed: agents.mk | .venv/installed
 	@scripts/need.sh node:nodejs npm:npm
+	@echo "Installing Codex and Gemini CLI in .tools"
 	mkdir -p .tools/agents .tools/bin
 	npm install --prefix .tools/agents --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
-		--loglevel error $(AGENT_PACKAGES)
+		--loglevel error $(AGENT_PACKAGES) >/dev/null
 	for name in codex gemini gemini-mcp; do ln -sf ../agents/node_modules/.bin/$$name .tools/bin/; done
+	scripts/gemini_node.sh
 	touch $@

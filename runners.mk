@@ -9,7 +9,8 @@ runners: .tools/runners/installed
 
 .tools/runners/installed: runners.mk
 	@scripts/need.sh node:nodejs npm:npm
+	@echo "Installing Jest, Vitest and Yarn in .tools"
 	mkdir -p .tools/runners
 	npm install --prefix .tools/runners --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
-		--loglevel error $(NODE_RUNNERS)
+		--loglevel error $(NODE_RUNNERS) >/dev/null
 	touch $@
