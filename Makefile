@@ -26,7 +26,8 @@ test-tools: system programs agents runners engines $(basename $(wildcard stacks.
 
 # The tests look no further than this PATH.
 programs:
-	@PATH=/usr/bin:/bin scripts/need.sh tmux:tmux curl:curl openssl:openssl npm:npm chromium:chromium
+	@PATH=/usr/bin:/bin scripts/need.sh tmux:tmux curl:curl openssl:openssl npm:npm \
+		chromium:chromium pg_createcluster:postgresql
 
 lint: .venv/installed
 	$(BIN)/ruff check .
