@@ -93,9 +93,9 @@ def _from_top(project: Project, name: str, recipe: Recipe) -> Recipe:
             manifests=tuple(map(posixpath.normpath, paths)),
             for_user=install.for_user and enter + install.for_user,
             makes=install.makes and posixpath.join(name, install.makes),
-            also_makes=tuple(posixpath.join(name, folder) for folder in install.also_makes),
         )
 
+    missing = [Missing(m.program, posixpath.join(name, m.needed_by)) for m in recipe.missing]
     return structs.replace(
         recipe,
         stacks=tuple(stack + where for stack in recipe.stacks),
@@ -103,7 +103,7 @@ def _from_top(project: Project, name: str, recipe: Recipe) -> Recipe:
         setup=tuple(enter + command for command in recipe.setup),
         checks=tuple(enter + command for command in recipe.checks),
         optional=tuple(enter + command for command in recipe.optional),
-        missing=tuple(Missing(each.program, posixpath.join(name, each.needed_by)) for each in recipe.missing),
+        missing=tuple(missing),
     )
 
 

@@ -106,8 +106,6 @@ class _Package:
         return Recipe(
             stacks=(self._manager.name,),
             installs=(install,) if install else (),
-            # Plug'n'Play fills no folder that could be kept: it writes a map of Yarn's cache.
-            setup=(install.command,) if install and self._is_plug_and_play else (),
             checks=tuple(filter(None, (*lint, self._command(BUILD), test))),
             optional=lint,
             env=self._manager.env,
@@ -149,13 +147,14 @@ class _Package:
         is_locked = any("workspace" not in name for name in locks)
         arguments = self._manager.frozen if is_locked else self._manager.unlocked
         manifests = [f"{member}/package.json" for member in self._members]
+        # Plug'n'Play has no node_modules. The user's map of packages leads into the host's cache.
+        has_own = not self._is_plug_and_play and self._folder.has_usable("node_modules")
         return Install(
             command=f"{self._tool} {arguments}",
             manifests=("package.json", *locks, *manifests),
-            is_needed=not self._is_plug_and_play and not self._folder.has_usable("node_modules"),
+            is_needed=not has_own,
             for_user=f"{self._manager.program} install",
             makes="" if self._is_plug_and_play else "node_modules",
-            also_makes=tuple(f"{member}/node_modules" for member in self._members),
         )
 
     def _test(self, tests: list[str]) -> str:
@@ -197,10 +196,8 @@ def _members(folder: Folder) -> list[str]:
     patterns = [posixpath.normpath(str(pattern)) for pattern in listed]
     if not patterns:
         return []
-    manifests = folder.matching(r"(?!(.*/)?node_modules/).+/package\.json")
-    return [
-        name for name in map(posixpath.dirname, manifests) if any(_is_member(name, pattern) for pattern in patterns)
-    ]
+    names = map(posixpath.dirname, folder.matching(r"(?!(.*/)?node_modules/).+/package\.json"))
+    return [name for name in names if any(_is_member(name, pattern) for pattern in patterns)]
 
 
 def _is_member(name: str, pattern: str) -> bool:

@@ -52,8 +52,9 @@ class Scripts:
         called = []
         for word in re.findall(r"[\w:.*-]+", script.replace("npm:", "")):
             start, star, _ = word.partition("*")
-            is_pattern = bool(start and star)
-            called += [s for s in self._scripts if s == word or (is_pattern and s.startswith(start))]
+            called.append(word)
+            if start and star:
+                called += [other for other in self._scripts if other.startswith(start)]
         return called
 
     def _commands(self, name: str) -> list[str]:

@@ -1,7 +1,6 @@
 """The Python stacks: uv, Poetry and pip, each with or without Django."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 
@@ -9,9 +8,9 @@ from msgspec import Struct
 
 from nightloop.environment.stacks.folder import Folder, table
 from nightloop.environment.stacks.python_dependencies import Dependencies
-from nightloop.environment.stacks.python_install import Installer, installer_for
+from nightloop.environment.stacks.python_install import Installer, installer_for, new_environment
 from nightloop.environment.stacks.python_tests import find_manage_py, find_tests, test_command
-from nightloop.environment.stacks.recipe import Install, Missing, Recipe
+from nightloop.environment.stacks.recipe import Install, Recipe
 
 _SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
 
@@ -49,13 +48,11 @@ class Python:
         tests = find_tests(folder)
         has_pytest = _has_program(folder, own, "pytest")
         test = test_command(folder, tests, installer, has_pytest) if tests else ""
-        needs_pytest = bool(re.match(r"(\S+=\S+ )?pytest", test))
-        install = _install(folder, installer, own, needs_pytest)
-        # The install cannot mend it: in place, the user's environment is the real one.
-        if own and needs_pytest and not has_pytest:
-            return Recipe(has_tests=True, missing=(Missing("pytest", tests[0]),))
-        lint = _lint(folder, installer, own)
         is_django = bool(find_manage_py(folder))
+        if own and _lacks_runner(own, test, is_django):
+            own = None
+        install = _install(folder, installer, own, test)
+        lint = _lint(folder, installer, own)
         start = _activation(folder, own, install)
         return Recipe(
             stacks=(f"Django with {installer.name}" if is_django else installer.name,),
@@ -75,19 +72,26 @@ def _own_environment(folder: Folder) -> Path | None:
     return folder.available.outside_python
 
 
+def _lacks_runner(own: Path, test: str, is_django: bool) -> bool:
+    """Like the empty one that `poetry lock` leaves, or one made without the extra for tests."""
+    if test.startswith("pytest"):
+        return not os.path.lexists(own / "bin/pytest")
+    return is_django and not os.path.lexists(own / "bin/django-admin")
+
+
 def _has_program(folder: Folder, own: Path | None, name: str) -> bool:
     is_own = own is not None and os.path.lexists(own / "bin" / name)
     return is_own or folder.available.has_program(name)
 
 
-def _install(folder: Folder, installer: Installer, own: Path | None, needs_pytest: bool) -> Install | None:
+def _install(folder: Folder, installer: Installer, own: Path | None, test: str) -> Install | None:
     steps = [installer.command] if installer.command else []
-    if needs_pytest and "pytest" not in installer.packages:
+    if test.startswith("pytest") and "pytest" not in installer.packages:
         # A pytest from outside the environment would not see the project's packages.
         if steps:
             steps.append(f"{installer.add} pytest")
         elif not _has_program(folder, own, "pytest"):
-            steps = ["python3 -m venv .venv", f"{installer.add} pytest"]
+            steps = [new_environment(folder), f"{installer.add} pytest"]
     if not steps:
         return None
     manifests = folder.present("pyproject.toml", "setup.py", "setup.cfg", "uv.lock", "poetry.lock")

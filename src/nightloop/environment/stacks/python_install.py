@@ -27,7 +27,14 @@ def installer_for(folder: Folder) -> Installer:
         return _uv(folder, needs)
     if "poetry.lock" in folder.files or needs.of_poetry:
         return _poetry(folder, needs)
-    return _uv(folder, needs) if uses_uv else _pip(needs)
+    return _uv(folder, needs) if uses_uv else _pip(folder, needs)
+
+
+def new_environment(folder: Folder) -> str:
+    """The sandbox's copy of the user's own is added to, since it may be of another Python."""
+    if folder.has_usable(".venv"):
+        return ".venv/bin/python -m ensurepip --default-pip"  # uv leaves pip out
+    return "python3 -m venv .venv"
 
 
 def _uv(folder: Folder, needs: Dependencies) -> Installer:
@@ -72,7 +79,7 @@ def _poetry(folder: Folder, needs: Dependencies) -> Installer:
     )
 
 
-def _pip(needs: Dependencies) -> Installer:
+def _pip(folder: Folder, needs: Dependencies) -> Installer:
     arguments = _flags("-r", *needs.files)
     listed = needs.listed
     if needs.is_package:
@@ -85,7 +92,7 @@ def _pip(needs: Dependencies) -> Installer:
     add = ".venv/bin/pip install -q"
     return Installer(
         name="pip",
-        command=f"python3 -m venv .venv && {add}{arguments}" if arguments else "",
+        command=f"{new_environment(folder)} && {add}{arguments}" if arguments else "",
         for_user=f"pip install{arguments}" if arguments else "",
         packages=names_in(*needs.listed, needs.in_files),
         installs_project=needs.is_package,

@@ -34,16 +34,19 @@ def test_command(folder: Folder, tests: list[str], installer: Installer, has_pyt
         # It looks for tests where it is started, unless it is given a folder.
         beside = filter(None, [posixpath.dirname(manage_py)])
         return shlex.join(["python3", manage_py, "test", "--noinput", *beside])
+    root = "" if installer.installs_project else _import_root(folder, tests)
     places = {posixpath.dirname(name) for name in tests}
     is_pytest_wanted = has_pytest or "pytest" in installer.packages or "pytest" in settings
     is_simple = len(places) == 1 and all(posixpath.basename(t).startswith("test") for t in tests)
     if is_simple and not is_pytest_wanted and not folder.says(_ONLY_FOR_PYTEST, tests):
-        return _import_path(folder, tests, installer, ["src"]) + _unittest(folder, places.pop())
+        start = "PYTHONPATH=src:$PYTHONPATH " if root == "src" else ""
+        return start + _unittest(folder, places.pop())
     arguments = [f"--ignore={name}" for name in folder.apart]
     if "python_files" not in settings and not any(map(_FOUND_BY_PYTEST.fullmatch, tests)):
         arguments += ["-o", "python_files=test*.py *_tests.py"]
-    roots = [] if "pythonpath" in settings else ["src", "."]
-    return _import_path(folder, tests, installer, roots) + shlex.join(["pytest", "-q", *arguments])
+    if root and "pythonpath" not in settings:
+        arguments += ["-o", f"pythonpath={root}"]
+    return shlex.join(["pytest", "-q", *arguments])
 
 
 def _unittest(folder: Folder, place: str) -> str:
@@ -55,17 +58,15 @@ def _unittest(folder: Folder, place: str) -> str:
     return f"python3 -m unittest discover -s {shlex.quote(place)}{top}"
 
 
-def _import_path(folder: Folder, tests: list[str], installer: Installer, roots: list[str]) -> str:
-    """For tests that import code which is not installed, and which the runner would not find."""
-    if installer.installs_project:
-        return ""
+def _import_root(folder: Folder, tests: list[str]) -> str:
+    """The folder of the code that the tests import, if pytest would not look there."""
     text = "\n".join(map(folder.text, tests))
     imported = set(re.findall(r"^(?:from|import) (\w+)", text, re.M))
     is_top_found = "conftest.py" in folder.files or any("/" not in name for name in tests)
-    for root in roots:
+    for root in ("src", "."):
         start = "" if root == "." else f"{root}/"
         modules = {name.removeprefix(start) for name in folder.matching(rf"{start}.*\.py")}
         names = {re.split(r"[/.]", module)[0] for module in modules}
         if names & imported and (start or not is_top_found):
-            return f"PYTHONPATH={root} "
+            return root
     return ""

@@ -10,20 +10,19 @@ class Available(Struct, frozen=True, kw_only=True):
     """What the sandbox will have."""
 
     has_program: Callable[[str], bool]
-    can_use: Callable[[Path], bool]  # whether a dependency folder of the host, such as .venv, works inside
-    # The user's environment from outside the project. Inside, it is the .venv of the project's folder.
+    can_use: Callable[[Path], bool]  # whether a folder of the host's, such as .venv, works inside
+    # The user's environment from outside the project. Inside, it is the project's .venv.
     outside_python: Path | None = None
 
 
 class Install(Struct, frozen=True, kw_only=True):
-    """How one package manager gets one folder's dependencies. Commands start in the project's folder."""
+    """How one folder's dependencies are installed. Commands start in the project's folder."""
 
     command: str
     manifests: tuple[str, ...]  # the files that it reads, from the top of the repository
     is_needed: bool  # False if the user's own dependencies come along
-    for_user: str  # what brings the user's own checkout up to date; empty if its tools do that by themselves
-    makes: str = ""  # the folder in the project that it fills, like ".venv"; empty if it only warms a cache
-    also_makes: tuple[str, ...] = ()  # others that it may fill, like those of a workspace's members
+    for_user: str  # brings the user's own checkout up to date; empty if that needs no command
+    makes: str = ""  # the folder that it fills, like ".venv"; empty if it only warms a cache
 
 
 class Missing(Struct, frozen=True):
@@ -34,7 +33,7 @@ class Missing(Struct, frozen=True):
 class Recipe(Struct, frozen=True, kw_only=True):
     stacks: tuple[str, ...] = ()  # like "uv" or "npm in frontend/"
     installs: tuple[Install, ...] = ()
-    setup: tuple[str, ...] = ()  # after the installs, whenever a sandbox starts, such as configuring a build
+    setup: tuple[str, ...] = ()  # after the installs, whenever a sandbox starts
     checks: tuple[str, ...] = ()  # the quick ones first
     optional: tuple[str, ...] = ()  # those of the checks that only lint or check types
     env: dict[str, str] = {}  # for every command in the sandbox

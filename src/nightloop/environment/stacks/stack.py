@@ -59,7 +59,7 @@ class Tool(Struct, frozen=True, kw_only=True):
     has_tests: Question
     build: str = ""  # the check while there are no tests; `test` builds too
     lint: tuple[Step, ...] = ()
-    fetch: Step | None = None  # warms the tool's cache
+    fetch: tuple[Step, ...] = ()  # these warm the tool's cache
     lock: str = ""
     setup: tuple[Step, ...] = ()
     options: Callable[[Folder], str] = lambda folder: ""
@@ -81,12 +81,13 @@ class Tool(Struct, frozen=True, kw_only=True):
             return Recipe()
         lint = self._commands(folder, *self.lint)
         manifests = tuple(folder.present(*self.marks, self.lock))
-        fetches = self._commands(folder, self.fetch) if self.fetch else ()
+        installs = [
+            Install(command=command, manifests=manifests, is_needed=True, for_user="")
+            for command in self._commands(folder, *self.fetch)
+        ]
         return Recipe(
             stacks=(self.name,),
-            installs=tuple(
-                Install(command=command, manifests=manifests, is_needed=True, for_user="") for command in fetches
-            ),
+            installs=tuple(installs),
             setup=(*self._hide_outputs(folder), *self._commands(folder, *self.setup)),
             checks=(*lint, *self._commands(folder, Step(main))),
             optional=lint,

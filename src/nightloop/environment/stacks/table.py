@@ -33,6 +33,10 @@ def _lacks_cargo_lock(folder: Folder) -> bool:
     return not folder.present("Cargo.lock") and not is_ignored
 
 
+def _needs_go_modules(folder: Folder) -> bool:
+    return "go.sum" in folder.files and "vendor/modules.txt" not in folder.files
+
+
 def _go_packages(folder: Folder) -> str:
     """At the top of a workspace, ./... leaves out the other modules."""
     modules = re.findall(r"^\s*(?:use\s+)?(\.[\w./-]*)\s*$", folder.text("go.work"), re.M)
@@ -50,9 +54,11 @@ CARGO = Tool(
     marks=("Cargo.toml",),
     program="cargo",
     lock="Cargo.lock",
-    fetch=Step("cargo fetch --locked", says(r"Cargo\.lock", r"^source = ")),
-    # The first build would write the lock file, and a task would then commit it.
-    setup=(Step("cargo generate-lockfile", _lacks_cargo_lock),),
+    fetch=(
+        Step("cargo fetch --locked", says(r"Cargo\.lock", r"^source = ")),
+        # Otherwise the first build would write the lock file, and a task would commit it.
+        Step("cargo fetch", _lacks_cargo_lock),
+    ),
     options=lambda folder: " --workspace" if _has_cargo_workspace(folder) else "",
     lint=(
         Step("cargo fmt --all --check", says(_CI, r"cargo fmt.*--check"), "cargo-fmt"),
@@ -69,7 +75,7 @@ GO = Tool(
     marks=("go.mod", "go.work"),
     program="go",
     lock="go.sum",
-    fetch=Step("go mod download", lambda f: "go.sum" in f.files and not f.matching("vendor/.*")),
+    fetch=(Step("go mod download", _needs_go_modules),),
     options=_go_packages,
     lint=(Step("go vet {options}", says(rf"{_CI}|\.golangci\.\w+", r"go ?vet|golangci|linters")),),
     build="go vet {options}",  # `go build` would leave a program behind
