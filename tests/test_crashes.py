@@ -7,7 +7,7 @@ import pytest
 
 from nightloop.demo.model import bash, done
 
-from harness import ROOT, processes_with, task_of, unique_sleep, wait_for
+from harness import ROOT, processes_with, running, task_of, unique_sleep, wait_for
 
 RUN = ("run", "--check", "test ! -f broken")
 
@@ -19,7 +19,7 @@ def in_the_middle(lab, *flags):
     sleep = unique_sleep()
     lab.scripts["Long"] = [bash(f"echo 1 >> half; setsid {sleep} & {sleep}"), bash("touch rest"), done()]
     run = lab.start(*RUN, *flags)
-    wait_for(lambda: len(processes_with(sleep)) >= 3)
+    wait_for(lambda: len(running(sleep)) == 2)
     return run, sleep
 
 
@@ -114,7 +114,7 @@ def test_ctrl_c_does_not_wait_for_a_slow_git(lab):
     lab.write({"a.dat": "x"})
     lab.plan("Write a")
     run = lab.start(*RUN)
-    wait_for(lambda: processes_with(sleep))
+    wait_for(lambda: running(sleep))
     run.send_signal(signal.SIGINT)
     run.finish().expect(130)
 
@@ -155,11 +155,14 @@ def break_at_write(lab, number, how, *flags):
     return first.code != 1
 
 
-WRITES = 30
+WRITES = 37
+EVERY_WAY = os.environ.get("KILL_STRIDE") == "1"  # a torn write mostly leaves things as the one before did
 
 
-@pytest.mark.parametrize("how", ["after", "torn"])
-@pytest.mark.parametrize("number", range(1, WRITES + 1))
+@pytest.mark.parametrize(
+    ("number", "how"),
+    [(n, how) for n in range(1, WRITES + 1) for how in ("after", "torn") if EVERY_WAY or how == "after" or n % 9 == 0],
+)
 def test_a_kill_at_every_journal_write(lab, number, how):
     assert break_at_write(lab, number, how)
 

@@ -170,7 +170,7 @@ def test_mcp_servers_come_along_and_those_with_secrets_only_when_named(lab):
     servers = {"plain": plain, "hub": plain | {"env": {"HUB_TOKEN": "${MY_HUB}"}}}
     lab.write({".claude.json": json.dumps({"mcpServers": servers})}, lab.home)
     lab.env |= {"ANTHROPIC_API_KEY": "made-up-key", "MY_HUB": "canary"}
-    assert lab.inside(LOOK) == "0" and "--mcp hub" in lab.events("Notice")[0]["text"]
+    assert lab.inside(LOOK) == "0" and "--mcp hub" in lab.events("Notice")[-1]["text"]
     assert "mcp__plain__has_nothing" in str(lab.work_requests[-1].body)
     lab.inside("true", "--mcp", "hub")
     assert "mcp__hub__has_canary" in str(lab.work_requests[-1].body)

@@ -6,7 +6,8 @@ from nightloop.demo.model import bash, done, verdict
 
 from harness import wait_for
 
-INSTALL = "mkdir node_modules/new; touch node_modules/new/package.json; echo new >> manifest"
+DECLARE = """echo '{"dependencies": {"new": "1"}}' > package.json"""
+INSTALL = f"mkdir node_modules/new; touch node_modules/new/package.json; {DECLARE}"
 
 
 @pytest.fixture
@@ -66,5 +67,7 @@ def test_workers_pick_up_what_another_installed(lab):
     lab.write({"node_modules/old/index.js": ""})
     lab.plan("Install", *(f"Write {name}\n  - after: install" for name in "abc"))
     lab.scripts["Install"] = [bash(INSTALL), done()]
-    lab("run", "--jobs", "3", "--check", "test ! -f manifest || test -d node_modules/new", "--retries", "0").expect(0)
+    lab("run", "--jobs", "3", "--check", "test ! -f package.json || test -d node_modules/new", "--retries", "0").expect(
+        0
+    )
     assert len({event["worker"] for event in lab.events("TaskStarted")}) == 3

@@ -161,12 +161,12 @@ def test_a_background_process_cannot_fix_things_up_for_the_check(lab):
 def test_a_check_that_already_fails_gates_once_it_has_passed(lab):
     lab.init({**TESTS, "broken": ""})
     lab.plan("Write a")
-    lab("run", *CHECK).expect(1, "already fails", "still does")
+    lab("run", *CHECK, "--allow-failing-check").expect(1, "already fails", "still does")
     assert lab.statuses() == ["done"] and "fails with or without the change" in lab.reviews[0].said[0]
 
     lab.plan("Mend", "Break")
     lab.scripts = {"Mend": [bash("rm broken"), done()], "Break": [bash("touch broken"), done()]}
-    lab("run", *CHECK, "--retries", "0").expect(1)
+    lab("run", *CHECK, "--retries", "0", "--allow-failing-check").expect(1)
     assert lab.statuses() == ["done", "failed"]
 
 

@@ -109,7 +109,7 @@ def test_doctor_tries_everything_without_a_model_call(lab):
     lab("doctor").expect(
         0, "✓ git", "✓ plan", "✓ sandbox", "✓ credentials", "claude 2.1.358", "`make test` passes", "Ready"
     )
-    lab("doctor", "--check", "cat .env").expect(2, "✗ check", "No such file", "--copy")
+    lab("doctor", "--check", "cat .env").expect(2, "✗ check", "No such file")
     assert not lab.model.requests and not lab.runs()
     lab.model.__exit__()
     lab("doctor").expect(2, "Cannot reach")

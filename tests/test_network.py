@@ -78,7 +78,7 @@ def test_pip_installs_from_the_users_own_mirror_and_its_file_host(lab, web):
     seen = lab.inside(
         f"{install} --target /tmp/t tiny 2>/tmp/log || cat /tmp/log; python3 /tmp/t/tiny.py; env | grep canar[y]"
     )
-    assert seen == "tiny works" and not lab.events("Notice")
+    assert seen == "tiny works" and {notice["kind"] for notice in lab.events("Notice")} == {"info"}
 
 
 def test_npm_installs_from_the_users_registry_and_not_from_the_projects(lab, web):

@@ -99,10 +99,8 @@ def test_a_limit_pauses_every_worker_and_they_restart_staggered(lab):
     lab.subscribe()
     independent(lab, *(f"Write {name}" for name in "abcd"))
     reset = []
-    limit = together(3, lambda _: usage_limit(reset[0]))
-    lab.intercept = lambda r: (
-        (reset.append(int(time.time()) + 5), limit(r))[1] if len(lab.model.requests) <= 3 else None
-    )
+    limit = together(3, lambda _: reset.append(int(time.time()) + 5) or usage_limit(reset[0]))
+    lab.intercept = lambda request: limit(request) if len(lab.model.requests) <= 3 else None
     lab("run", "--jobs", "3", "--check", "true", "--limit-buffer", "0", "--review", "never").expect(0)
     restarts = [event["at"] for event in lab.events("CallStarted") if event["task"] != "write-d"][3:]
     assert restarts[0] >= reset[0] and restarts[1] >= reset[0] + 1 and len(lab.events("WaitOver")) == 1

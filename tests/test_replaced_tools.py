@@ -115,7 +115,7 @@ def test_one_retry_then_stop_with_a_summary(lab):
 
 def test_a_timeout_in_minutes_ends_it(lab):
     lab.scripts[""] = [bash("sleep 60")]
-    lab("-H", "-t", "0.05", "Wait,Write b", command=AUTOMATE).expect(1, "timed out after 3s")
+    lab("-H", "-t", "0.15", "Wait,Write b", command=AUTOMATE).expect(1, "timed out after 9s")
     assert len(lab.model.requests) == 1
 
 

@@ -89,7 +89,7 @@ def carry_out(
         origin = Origin(project, secrets, source.protected, project_files, settings.copy, backend.can_use)
         warnings += origin.warnings()
         history = GitHistory(origin, folder.name, settings.branch)
-        saved = _saved_environment(origin, environment, settings, backend, folder)
+        saved = _saved_environment(origin, environment, settings, backend, journal)
         workspace = functools.partial(PrivateCopy, origin, folder / "parcels", saved)
     outfitter = Outfitter(
         backend,
@@ -154,7 +154,7 @@ def carry_out(
 
 
 def _saved_environment(
-    origin: Origin, environment: Environment, settings: Settings, backend: Backend, run_folder: Path
+    origin: Origin, environment: Environment, settings: Settings, backend: Backend, journal: Journal
 ) -> SavedEnvironment:
     """Without a sandbox each copy has a path of its own, so what set-up makes in one is no use in another."""
     python = environment.outside_python
@@ -170,8 +170,9 @@ def _saved_environment(
     installs = [each for each in environment.recipe.installs if each.is_needed or each in environment.installs]
     manifests = [manifest for install in installs for manifest in install.manifests]
     return SavedEnvironment(
-        origin.project.cache / "environments" if backend.confined else run_folder / "parcels/environments",
+        origin.project.cache / "environments" if backend.confined else journal.folder / "parcels/environments",
         origin.git,
+        lambda: journal.state.tip.view,
         made_from=made_from,
         manifests=manifests if environment.commands else [],
         saves_setup=backend.confined,

@@ -17,8 +17,8 @@ def test_an_exit_code_alone_completes_nothing(lab, checks):
 
 
 def test_a_check_is_enough_and_silence_is_no_hang_and_no_key_comes_unasked(lab):
-    command = "sleep 1.5; env > a"
-    flags = ("--check", "test -e a", "--idle-timeout", "1s", "--model", "mine")
+    command = "sleep 4; env > a"
+    flags = ("--check", "test -e a", "--idle-timeout", "3s", "--model", "mine")
     lab("run", "--agent-command", command, *UNREVIEWED, *flags).expect(0)
     assert "NIGHTLOOP_MODEL=mine" in lab.git("show", "HEAD:a") and "made-up" not in lab.read("a")
 

@@ -1,6 +1,7 @@
 """--service keeps a throwaway server in each sandbox."""
 
 import threading
+import uuid
 from pathlib import Path
 
 import pytest
@@ -59,12 +60,13 @@ def test_django_with_postgresql_and_a_migration_on_two_workers(lab):
 
     lab.scripts["Model"] = [add_model, done()]
     lab("run", "--jobs", "2").expect(2, "--service CMD")
-    service = "initdb -U postgres -D /tmp/db && postgres -D /tmp/db -k /tmp"
+    data = f"/tmp/{uuid.uuid4()}"
+    service = f"initdb -U postgres -D {data} && postgres -D {data} -k /tmp"
     result = lab("run", "--jobs", "2", "--service", service).expect(0, "2 done", "passed: 3 tests")
     assert result.out.count(", proved,") == 2
     assert all("0001_initial... OK" in request.results[0] for request in lab.work_requests if request.results)
     assert lab.exists("blog/migrations/0001_initial.py")
-    wait_for(lambda: not processes_with("postgres -D /tmp/db"))
+    wait_for(lambda: not processes_with(data))
 
 
 def test_it_keeps_its_state_over_a_landed_task_and_starts_clean_after_a_parked_one(lab):

@@ -47,5 +47,6 @@ def run_demo(live: bool, flags: dict[str, Any]) -> int:
             print_lines([Line("Claude Code, the sandbox, the checks and the commits are real.\n")])
         with subprocess.Popen(command, cwd=project, env=env) as run, contextlib.suppress(KeyboardInterrupt):
             run.wait()
-    print_lines([Line(f"\nLook around: cd {project} && git log --stat && nightloop report", "quiet")])
+    if run.wait() != 2:
+        print_lines([Line(f"\nLook around: cd {project} && git log --stat && nightloop report", "quiet")])
     return run.wait()

@@ -47,7 +47,7 @@ async def _unspoilt(run: Run, worker: Worker) -> AsyncIterator[Checker]:
             yield checker
     else:
         supplies = worker.workspace.supplies if worker.has_files else None
-        if supplies and run.environment.commands and await supplies.wants_setup(run.state.tip):
+        if supplies and run.environment.commands and supplies.saved.wants_setup:
             await worker.discard()  # the user has changed the lock files
         await worker.open()
         yield worker.checker()

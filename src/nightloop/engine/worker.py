@@ -78,7 +78,7 @@ class Worker:
             await self.attach()
         tip = self._run.state.tip
         await (self.workspace.restock if self._filled else self.workspace.fill)(tip)
-        self._services = await self._run.setup.run(self.checker(), tip, is_new=not self._filled)
+        self._services = await self._run.setup.run(self.checker(), is_new=not self._filled)
         if not self._filled:
             await self.workspace.adopt()
         self._filled = self._ready = True

@@ -11,7 +11,6 @@ from nightloop.environment.outside_python import LAYER_FILES
 from nightloop.environment.services import Services
 from nightloop.environment.stacks.recipe import Install
 from nightloop.errors import Problem
-from nightloop.journal.events import Position
 from nightloop.outcomes import Rejected
 from nightloop.sandboxes.backend import own_programs
 from nightloop.sandboxes.sandbox import Command, Process, Sandbox
@@ -55,16 +54,16 @@ class Setup:
         users_own = {variable.partition("=")[0] for variable in self._settings.env}
         sandbox.env |= {name: value for name, value in variables.items() if name not in users_own}
 
-    async def run(self, checker: Checker, tip: Position, is_new: bool) -> list[Process]:
+    async def run(self, checker: Checker, is_new: bool) -> list[Process]:
         """Returns the services."""
         supplies = checker.workspace.supplies
         if not supplies or not is_new:
             return await self._start(checker, was_restored=False)
         if self._environment.commands:
             async with self._first_time:  # the others wait, and then take what this one has installed
-                if await supplies.wants_setup(tip):
-                    return await self._install_and_save(checker, supplies, tip)
-        was_restored = await supplies.restore(tip)
+                if supplies.saved.wants_setup:
+                    return await self._install_and_save(checker, supplies)
+        was_restored = await supplies.restore()
         if not was_restored:
             await self._install(checker)
         return await self._start(checker, was_restored)
@@ -84,8 +83,8 @@ class Setup:
                 return Rejected(f"`{install.command}` {failure.how}", feedback)
         return None
 
-    async def _install_and_save(self, checker: Checker, supplies: Supplies, tip: Position) -> list[Process]:
-        await supplies.restore(tip)
+    async def _install_and_save(self, checker: Checker, supplies: Supplies) -> list[Process]:
+        await supplies.restore()
         await supplies.begin_setup()
         await self._install(checker)
         if self._environment.installs:

@@ -64,7 +64,6 @@ class PrivateCopy:
         await put_files(sandbox, sandbox.project, seed.files)
 
     async def restock(self, tip: Position) -> None:
-        await asyncio.to_thread(self._saved.use, tip.view)
         await self._supplies.restock(await asyncio.to_thread(self._origin.seed, tip))
 
     async def adopt(self) -> None:

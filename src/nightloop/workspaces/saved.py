@@ -8,7 +8,7 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nightloop.files import remove_tree
@@ -19,18 +19,33 @@ BUILD = "build.tar"
 
 
 class SavedEnvironment:
-    def __init__(self, top: Path, git: Git, *, made_from: object, manifests: Sequence[str], saves_setup: bool) -> None:
-        """It holds for as long as `made_from` and the manifests stay the same."""
+    def __init__(
+        self,
+        top: Path,
+        git: Git,
+        tip: Callable[[], str],
+        *,
+        made_from: object,
+        manifests: Sequence[str],
+        saves_setup: bool,
+    ) -> None:
+        """It holds for as long as `made_from` and the manifests in the tip's tree stay the same."""
         self._top = top
         self._git = git
+        self._tip = tip
         self._made_from = made_from
         self._manifests = manifests
+        self._folder_for = functools.lru_cache(8)(self._find_folder)
         self.saves_setup = saves_setup
-        self.folder_for = functools.lru_cache(8)(self._folder_for)
-        self.current = top  # the tip's folder
 
-    def use(self, tree: str) -> None:
-        self.current = self.folder_for(tree)
+    @property
+    def current(self) -> Path:
+        return self._folder_for(self._tip())
+
+    @property
+    def wants_setup(self) -> bool:
+        """Whether set-up's result is to be saved, and has not been."""
+        return self.saves_setup and not (self.current / SETUP).exists()
 
     def parcels(self) -> list[Path]:
         found = sorted(self.current.glob("*.landed"))
@@ -41,25 +56,21 @@ class SavedEnvironment:
         for name in (SETUP, BUILD):
             (self.current / name).unlink(missing_ok=True)
 
-    def carry_over(self, tree: str, pending: Sequence[Path]) -> list[str]:
-        """For a task that lands as that tree: it passed with these packages. Returns its parcels' new names."""
-        folder = self.folder_for(tree)
+    def carry_over(self, tree: str, pending: Sequence[Path]) -> list[Path]:
+        """For a task that lands as that tree: it passed with these packages. Returns where its parcels are now."""
+        folder = self._folder_for(tree)
         if folder != self.current:
             remove_tree(folder)
             if self.current.exists():
                 shutil.copytree(self.current, folder, copy_function=os.link)
-        self.current = folder
-        names = [f"{time.time_ns() + number}.landed" for number in range(len(pending))]
-        for parcel, name in zip(pending, names, strict=True):
-            folder.mkdir(parents=True, exist_ok=True)
-            shutil.move(parcel, folder / name)
-        return names
+        folder.mkdir(parents=True, exist_ok=True)
+        return [Path(shutil.move(parcel, folder / f"{time.time_ns()}.landed")) for parcel in pending]
 
     def remove_others(self) -> None:
-        for folder in self._top.glob("*") if self.current != self._top else ():
+        for folder in self._top.glob("*") if self._tip() else ():
             if folder != self.current:
                 remove_tree(folder)
 
-    def _folder_for(self, tree: str) -> Path:
+    def _find_folder(self, tree: str) -> Path:
         listing = self._git("ls-tree", tree, "--", *self._manifests) if self._manifests else ""
         return self._top / hashlib.sha256(ascii((self._made_from, listing)).encode()).hexdigest()[:16]

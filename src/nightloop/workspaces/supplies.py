@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-from nightloop.journal.events import Notice, Position
+from nightloop.journal.events import Notice
 from nightloop.sandboxes.sandbox import Sandbox
 from nightloop.sandboxes.transfer import put_files, put_folders
 from nightloop.text import some
@@ -50,14 +50,8 @@ class Supplies:
             self._opened.add(_identity(parcel))
         return bool(new)
 
-    async def wants_setup(self, tip: Position) -> bool:
-        """Whether set-up's result is to be saved, and has not been."""
-        await asyncio.to_thread(self.saved.use, tip.view)
-        return self.saved.saves_setup and not (self.saved.current / SETUP).exists()
-
-    async def restore(self, tip: Position) -> bool:
+    async def restore(self) -> bool:
         """Whether that included an earlier set-up."""
-        await asyncio.to_thread(self.saved.use, tip.view)
         setup = [parcel for parcel in self.saved.parcels() if parcel.name == SETUP]
         if setup:
             await self.open_parcels()
@@ -104,8 +98,7 @@ class Supplies:
         return sorted(parcel for parcel in self._parcels.glob("*.pending") if parcel.stem.partition("-")[2] == task)
 
     def share(self, task: str, tree: str) -> None:
-        names = self.saved.carry_over(tree, self.pending(task))
-        self._opened |= {_identity(self.saved.current / name) for name in names}
+        self._opened.update(map(_identity, self.saved.carry_over(tree, self.pending(task))))
 
     async def _receive(self, parcel: Path, *arguments: str) -> None:
         parcel.parent.mkdir(parents=True, exist_ok=True)
