@@ -1,3 +1,5 @@
+import shutil
+
 from nightloop.errors import Problem, first_that_works
 from nightloop.sandboxes.backend import Backend
 from nightloop.settings import Settings
@@ -12,7 +14,21 @@ def choose_backend(settings: Settings) -> Backend:
         return _backend(settings.sandbox, settings)
     names = ("docker", "podman") if settings.image else ("bwrap", "docker", "podman")
     none_works = "No sandbox is available, and nightloop never runs an agent without one unasked."
-    return first_that_works(names, lambda name: _backend(name, settings), none_works)
+    passed_over = []
+
+    def attempt(name: str) -> Backend:
+        try:
+            return _backend(name, settings)
+        except Problem as problem:
+            if name == "bwrap" and shutil.which("bwrap"):
+                passed_over.append(" ".join(str(problem).splitlines()))
+            raise
+
+    backend = first_that_works(names, attempt, none_works)
+    for reason in passed_over:
+        instead = f"Using {backend.name.title()}, which has an image's tools instead of yours"
+        backend.warnings += (f"{instead}, as {reason}",)
+    return backend
 
 
 def _backend(name: str, settings: Settings) -> Backend:

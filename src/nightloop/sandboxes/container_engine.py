@@ -56,6 +56,12 @@ def find_engine(name: str) -> ContainerEngine:
         return _podman(program, info["host"])
     if info.get("OSType") != "linux":
         raise Problem("Docker is set to run Windows containers.", "Switch it to Linux containers.")
+    if str(info.get("DockerRootDir")).startswith("/var/snap/"):
+        raise Problem(
+            "Docker is installed as a snap, which cannot run containers with no-new-privileges.",
+            "Install the ordinary package: sudo snap remove docker && sudo apt install docker.io "
+            "(this removes the snap's images and volumes). Or use bubblewrap or Podman.",
+        )
     context = _ask(name, program, "context", "inspect")
     address = os.environ.get("DOCKER_HOST") if context["Name"] == "default" else None
     return ContainerEngine(
