@@ -6,11 +6,17 @@ from pathlib import Path
 from nightloop.errors import Problem
 
 
+def system_path() -> str:
+    """Finds the system's own rm and tar, which on NixOS are only on the user's PATH."""
+    return os.pathsep.join([os.defpath, *filter(os.path.isabs, os.get_exec_path())])
+
+
 def remove_tree(folder: Path) -> None:
     """Also removes what an agent made read-only or nested too deep for shutil."""
     if folder.exists():
         script = 'rm -rf "$1" 2>/dev/null || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
-        subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={"PATH": os.defpath}, capture_output=True)
+        env = {"PATH": system_path()}
+        subprocess.run(["/bin/sh", "-c", script, "sh", folder], env=env, capture_output=True)
 
 
 def walk(top: Path, skipping: frozenset[str] = frozenset(), follow_links: bool = False) -> Iterator[Path]:

@@ -16,6 +16,19 @@ CACHE_ENV = {
     "YARN_GLOBAL_FOLDER": f"{CACHE}/yarn",
     "BUN_INSTALL_CACHE_DIR": f"{CACHE}/bun",
     "GOMODCACHE": f"{CACHE}/go",
+    "GOCACHE": f"{CACHE}/go-build",
+    "CARGO_HOME": f"{CACHE}/cargo",
+    "MAVEN_USER_HOME": f"{CACHE}/maven",  # for its wrapper
+    "MAVEN_OPTS": (
+        f"-Dmaven.repo.local={CACHE}/maven/repository"
+        # By default it locks against other threads, but not against other workers.
+        " -Daether.syncContext.named.factory=file-lock"
+        " -Daether.syncContext.named.nameMapper=file-gav"
+    ),
+    "COREPACK_HOME": f"{CACHE}/corepack",
+    "PLAYWRIGHT_BROWSERS_PATH": f"{CACHE}/playwright",
+    "PRE_COMMIT_HOME": f"{CACHE}/pre-commit",
+    "UV_PYTHON_INSTALL_DIR": f"{CACHE}/uv-python",
 }
 
 # With these arguments, Python runs the program that `framed` sends it, and leaves the rest of stdin to that program.

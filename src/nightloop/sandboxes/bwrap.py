@@ -1,5 +1,6 @@
 """bubblewrap: the host's own programs, read-only, and nothing else of the host."""
 
+import json
 import os
 import shutil
 import stat
@@ -10,14 +11,28 @@ from pathlib import Path
 from nightloop.errors import Problem
 from nightloop.files import remove_tree
 from nightloop.host_path import find_for_sandbox
-from nightloop.sandboxes.backend import CACHE, CACHE_ENV, RUN_STDIN, STORE, Launch, Spec
-from nightloop.sandboxes.toolchains import SYSTEM, guest_python, require, search_path, secrets_on_path, toolchains
+from nightloop.sandboxes.backend import CACHE, RUN_STDIN, STORE, Launch, Spec
+from nightloop.sandboxes.caches import Manifests, cache_env, pnpm_store
+from nightloop.sandboxes.host_caches import Layers, host_caches
+from nightloop.sandboxes.toolchains import (
+    SYSTEM,
+    guest_python,
+    require,
+    search_path,
+    secrets_on_path,
+    starts_inside,
+    toolchains,
+    version_choices,
+)
 
 # Started by root, bubblewrap would keep root's capabilities unless told otherwise.
 _ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-session", "--as-pid-1"]
 _PROGRAMS = "/run/nightloop"  # no folder above it can be renamed, unlike those in the home folder
 _PASSED = ("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION")
 _PASSED_TOO = ("RUSTUP_HOME", "JAVA_HOME", "GOROOT", "VOLTA_HOME")
+_SEED = "/run/nightloop-seed.py"
+_LAYERS = "/run/nightloop-layers.json"
+_Mount = tuple[str | Path, ...]
 
 
 class Bubblewrap:
@@ -39,7 +54,7 @@ class Bubblewrap:
         require(program)
 
     def has(self, program: str) -> bool:
-        return shutil.which(program) is not None
+        return starts_inside(program)
 
     def can_use(self, dependency: Path) -> bool:
         return True
@@ -56,11 +71,16 @@ class Bubblewrap:
         programs = {name: os.path.abspath(find_for_sandbox(name) or name) for name in spec.programs}
         binaries = {name: path for name, path in programs.items() if _is_binary(path)}
         programs |= {name: f"{_PROGRAMS}/{name}" for name in binaries}
-        shown = toolchains(spec.project, spec.programs)
+        manifests = Manifests(spec.project)
+        layers = host_caches(spec, manifests)
+        shown = [*toolchains(spec.project, spec.programs), *layers.shown]
+        store = pnpm_store(spec.project, manifests)
+        shown = [path for path in shown if store not in (path, *path.parents)]
+        seed_mounts, seed_command = _seeding(spec.disk, cache, layers)
         stray = [
             file for file in secrets_on_path(spec.project) if not file.is_symlink() and set(shown) & set(file.parents)
         ]
-        mounts: list[tuple[str | Path, ...]] = [
+        mounts: list[_Mount] = [
             *_system(),
             *(("--ro-bind", path, programs[name]) for name, path in binaries.items()),
             ("--bind", spec.disk / "tmp", "/tmp"),
@@ -69,17 +89,42 @@ class Bubblewrap:
             ("--bind", spec.disk / "store", STORE),
             ("--bind", cache, CACHE),
             *(("--ro-bind", path, path) for path in shown),
+            *_pnpm(cache, store),
+            *seed_mounts,
             ("--bind", spec.project if spec.in_place else spec.disk / "copy", spec.project),
             *(("--bind" if mount.writable else "--ro-bind", mount.path, mount.path) for mount in spec.mounts),
-            *(("--dev-bind", "/dev/null", path) for path in (*spec.hidden, *stray)),
+            *(("--dev-bind", "/dev/null", path) for path in (*spec.hidden, *stray, *layers.hidden)),
         ]
         mounts.sort(key=lambda mount: len(Path(mount[-1]).parts))  # a parent would cover what is below it
         identity = ["--uid", str(os.getuid() or 1000), "--gid", str(os.getgid() or 1000), "--hostname", "localhost"]
         argv = [self._program, *_ISOLATION, *identity, *(str(word) for mount in mounts for word in mount)]
         env = {name: os.environ[name] for name in _PASSED + _PASSED_TOO if name in os.environ}
         env |= {"HOME": str(home), "PATH": os.pathsep.join(map(str, search_path(spec.project)))}
-        argv += ["--remount-ro", "/", "--chdir", "/", str(guest_python()), *RUN_STDIN]
-        return Launch(argv, env, str(spec.project), STORE, CACHE_ENV, programs)
+        if not os.path.exists("/bin/bash"):  # NixOS
+            env["SHELL"] = shutil.which("bash") or "/bin/sh"
+        argv += ["--remount-ro", "/", "--chdir", "/", *seed_command]
+        argv += [str(guest_python()), *RUN_STDIN]
+        inside_env = cache_env(spec, manifests) | layers.env | version_choices(spec.project)
+        return Launch(argv, env, str(spec.project), STORE, inside_env, programs)
+
+
+def _pnpm(cache: Path, store: Path | None) -> Iterator[_Mount]:
+    if store:
+        own = cache.with_name("pnpm")  # in the cache, an agent could put a link in its place
+        own.mkdir(exist_ok=True)
+        yield "--bind", own, store
+
+
+def _seeding(disk: Path, cache: Path, layers: Layers) -> tuple[list[_Mount], list[str]]:
+    """The mounts and the command that link the host's caches into the project's."""
+    if not layers.links and not layers.copies and not os.path.lexists(cache / "links"):
+        return [], []
+    file = disk / "layers.json"
+    work = {"links": layers.links, "copies": layers.copies, "hooks": layers.hooks}
+    file.write_text(json.dumps(work))
+    script = Path(__file__).with_name("seed.py")
+    mounts: list[_Mount] = [("--ro-bind", script, _SEED), ("--ro-bind", file, _LAYERS)]
+    return mounts, [str(guest_python()), "-I", "-S", _SEED, _LAYERS, CACHE]
 
 
 def _is_binary(path: str) -> bool:
@@ -87,7 +132,7 @@ def _is_binary(path: str) -> bool:
         return program.read(4) == b"\x7fELF"
 
 
-def _system() -> Iterator[tuple[str | Path, ...]]:
+def _system() -> Iterator[_Mount]:
     for folder in SYSTEM:
         if folder.is_symlink():
             yield "--symlink", folder.readlink(), folder

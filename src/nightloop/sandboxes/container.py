@@ -9,7 +9,8 @@ from pathlib import Path
 
 from nightloop.errors import Problem
 from nightloop.sandboxes import leftovers
-from nightloop.sandboxes.backend import CACHE, CACHE_ENV, RUN_STDIN, STORE, Launch, Mount, Spec, framed
+from nightloop.sandboxes.backend import CACHE, RUN_STDIN, STORE, Launch, Mount, Spec, framed
+from nightloop.sandboxes.caches import Manifests, cache_env, pnpm_store
 from nightloop.sandboxes.container_engine import find_engine
 from nightloop.sandboxes.contents import SURVEY, Contents, read_contents
 from nightloop.sandboxes.image import DEFAULT_IMAGE, obtain
@@ -63,7 +64,8 @@ class Container:
             )
         name, user = leftovers.name_for(spec.disk), self._user(binds)
         self._end_earlier(name)
-        volumes = self._own_volumes(spec, name) | self._kept_volumes(spec, user)
+        manifests = Manifests(spec.project)
+        volumes = self._own_volumes(spec, name) | self._kept_volumes(spec, user, manifests)
         self._prepare(volumes, user, [*volumes, *(bind.path for bind in binds)])
         mounts = {path: self._volume(volume, path) for path, volume in volumes.items()}
         mounts[Path("/var/tmp")] = self._volume(volumes[Path("/tmp")], "/var/tmp")
@@ -73,7 +75,8 @@ class Container:
         if binds:  # SELinux would otherwise have us relabel the user's files
             options.append("--security-opt=label=disable")
         argv = [*self._engine.command, *self._run, *options, "--entrypoint=python3", self._image_id, *RUN_STDIN]
-        env = self._contents.environment(spec.project) | CACHE_ENV
+        env = self._contents.environment(spec.project) | cache_env(spec, manifests)
+        env |= self._contents.installations
         return Launch(argv, dict(os.environ), str(spec.project), STORE, env, self._contents.pinned(spec.programs))
 
     @functools.cached_property
@@ -121,9 +124,12 @@ class Container:
         )
         return {path: f"{name}-{role}" for role, path in places.items() if role != "copy" or not spec.in_place}
 
-    def _kept_volumes(self, spec: Spec, user: str) -> dict[Path, str]:
+    def _kept_volumes(self, spec: Spec, user: str, manifests: Manifests) -> dict[Path, str]:
         """The package caches, and what covers the dependencies that were built for the host."""
         keys = {Path(CACHE): user}
+        store = pnpm_store(spec.project, manifests)
+        if store:
+            keys[store] = f"{user} pnpm"
         for path in spec.dependencies:
             # A link could lead the mount anywhere, such as over the image's programs.
             if path.is_dir() and not path.is_symlink() and not self.can_use(path):

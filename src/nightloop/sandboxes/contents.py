@@ -1,5 +1,6 @@
 """What an image holds, learned by running it as the sandbox's own user."""
 
+import json
 import os
 import platform
 import sys
@@ -8,20 +9,36 @@ from pathlib import Path
 import msgspec
 
 from nightloop.errors import Problem
+from nightloop.network.registries import ASKING, FROM_IMAGE, image_answers, questions_for_image
 from nightloop.sandboxes.backend import own_programs
 
-SURVEY = """
-import json, os, platform, sys
+# An image that sets one of these has installed something there.
+_INSTALLATIONS = ("PLAYWRIGHT_BROWSERS_PATH", "COREPACK_HOME", "UV_PYTHON_INSTALL_DIR")
+_GIVEN = f"questions, asking, installations = {(questions_for_image(), ASKING, _INSTALLATIONS)!r}"
+_SURVEY = """
+import json, os, platform, subprocess, sys
+from concurrent.futures import ThreadPoolExecutor
 assert sys.version_info >= (3, 8), "its python3 is older than 3.8"
 path = [folder for folder in os.get_exec_path() if os.path.isabs(folder) and os.access(folder, os.R_OK | os.X_OK)]
 files = [entry for folder in reversed(path) if os.path.isdir(folder) for entry in os.scandir(folder)]
+def ask(command):
+    try:
+        env = {**os.environ, **asking}
+        return subprocess.run(
+            command.split(), cwd="/", env=env, input=b"", capture_output=True, timeout=20
+        ).stdout.decode(errors="replace")
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
 print(json.dumps({
+    "said": dict(zip(questions, ThreadPoolExecutor().map(ask, questions))),
+    "installations": {name: os.environ[name] for name in installations if name in os.environ},
     "path": path,
     "programs": {entry.name: entry.path for entry in files if os.access(entry, os.X_OK) and entry.is_file()},
     "python": os.path.realpath(sys.executable),
     "system": [sys.platform, platform.machine(), platform.libc_ver()[0]],
 }), flush=True)
 """
+SURVEY = _GIVEN + _SURVEY
 _ALWAYS_NEEDED = ("git", "sh", "tar")
 _MAY_HOLD_BINARIES = ("node_modules", "bundle")
 _PASSED = ("TZ", "USER", "LOGNAME")
@@ -32,6 +49,8 @@ class Contents(msgspec.Struct, frozen=True):
     programs: dict[str, str]
     python: str
     system: list[str]
+    said: dict[str, str] = {}  # by its package managers, about their registries
+    installations: dict[str, str] = {}
 
     def require(self, image: str, program: str) -> None:
         for name in (*_ALWAYS_NEEDED, program):
@@ -50,6 +69,7 @@ class Contents(msgspec.Struct, frozen=True):
     def environment(self, project: Path) -> dict[str, str]:
         path = ":".join([*map(str, own_programs(project)), *self.path])
         passed = {name: os.environ[name] for name in _PASSED if name in os.environ}
+        passed[FROM_IMAGE] = json.dumps(image_answers(self.said, self.programs))
         return {"USER": "agent", **passed, "HOME": str(Path.home()), "PATH": path}
 
     def _place(self, program: str) -> str | None:

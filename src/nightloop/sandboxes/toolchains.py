@@ -1,28 +1,65 @@
 """Which of the host's folders hold the user's programs, and nothing private beside them."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from nightloop.errors import Problem
 from nightloop.host_path import find_for_sandbox, users_path
+from nightloop.sandboxes import mise
 from nightloop.sandboxes.backend import own_programs
 from nightloop.secrecy import looks_secret
 
 SYSTEM = tuple(map(Path, ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
 
 # What a bin or shims folder needs from its neighbours. The parent itself may hold logins, as ~/.cargo does.
-_CORE = ("lib", "lib64", "libexec", "versions", "installs", "tools", "pyvenv.cfg")
+_CORE = ("lib", "lib64", "libexec", "versions", "installs", "tools", "pyvenv.cfg", "Cellar")
 _BESIDE_CORE = ("bin", "include", "conf", "share", "plugins", "pyenv.d", "rbenv.d", "version", "release")
-_WITH_SIGN = {"conda-meta": ("ssl",), "bin/gofmt": ("src", "pkg", "go.env", "VERSION")}
+_WITH_SIGN = {
+    "conda-meta": ("ssl",),
+    "bin/m2.conf": ("boot",),  # Maven
+    "bin/gofmt": ("src", "pkg", "go.env", "VERSION"),
+    # Homebrew. The rest of its etc holds servers' passwords and keys.
+    "Cellar": (
+        *("opt", "etc/ca-certificates", "etc/fonts", "etc/clang", "etc/ld.so.cache"),
+        *("etc/openssl@3/cert.pem", "etc/openssl@3/certs", "etc/openssl@3/openssl.cnf"),
+    ),
+}
+_SNAPS = ("/snap/bin", "/var/lib/snapd/snap/bin")  # they need privileges to start
 _BY_VARIABLE = {"RUSTUP_HOME": ".rustup", "JAVA_HOME": None, "GOROOT": None}
 _VERSION_CHOICES = (".tool-versions", ".python-version", ".nvmrc")
 
 
 def search_path(project: Path) -> list[Path]:
     theirs = [Path(os.path.normpath(entry)) for entry in users_path().split(os.pathsep) if os.path.isabs(entry)]
-    return list(dict.fromkeys([*own_programs(project), *theirs]))
+    folders = own_programs(project)
+    for folder in theirs:
+        if str(folder) not in _SNAPS:
+            folders.append(folder)
+        if _is_mise(folder, project):
+            folders += mise.chosen_tools(folder, project)
+    return list(dict.fromkeys(folders))
+
+
+def version_choices(project: Path) -> dict[str, str]:
+    """Variables that make a version manager choose inside as it does outside."""
+    for folder in search_path(project):
+        if _is_mise(folder, project):
+            return mise.environment(folder, project)
+    return {}
+
+
+def _is_mise(folder: Path, project: Path) -> bool:
+    """The host runs what the shims lead to, so never shims that an agent could have made."""
+    in_project = folder.is_relative_to(project) or folder.resolve().is_relative_to(project)
+    return not in_project and mise.is_shims(folder)
+
+
+def starts_inside(program: str) -> bool:
+    folders = [folder for folder in os.get_exec_path() if folder not in _SNAPS]
+    return shutil.which(program, path=os.pathsep.join(folders)) is not None
 
 
 def require(program: str) -> None:

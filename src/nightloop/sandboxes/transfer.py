@@ -9,6 +9,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
 from pathlib import Path
 
 from nightloop.errors import Problem
+from nightloop.files import system_path
 from nightloop.sandboxes.sandbox import Command, Sandbox
 from nightloop.streams import chunks
 
@@ -18,9 +19,23 @@ Files = Mapping[str, Path | bytes]  # by name inside: a file to read, following 
 async def put_files(sandbox: Sandbox, folder: str, files: Files, replace: bool = False) -> None:
     """With `replace`, nothing else is left in the folder."""
     if replace:
-        await sandbox.run(Command(["/bin/rm", "-rf", folder], cwd="/"))
+        script = 'PATH=/bin:$PATH rm -rf "$1"'  # NixOS has no /bin/rm
+        await sandbox.run(Command(["/bin/sh", "-c", script, "sh", folder], cwd="/"))
     if files:
         await _unpack(sandbox, folder, _archive_of(files))
+
+
+async def put_default(sandbox: Sandbox, path: str, text: str) -> None:
+    """Leaves alone a file that is there, which may be the user's own, mounted."""
+    script = '[ -e "$1" ] || { mkdir -p "${1%/*}" && cat > "$1"; }'
+    await sandbox.run(Command(["/bin/sh", "-c", script, "sh", path], cwd="/", stdin=text.encode()))
+
+
+async def put_shared(sandbox: Sandbox, path: str, text: str) -> None:
+    """Other workers may be reading it, so it changes in one step."""
+    script = 'mkdir -p "${1%/*}" && cat > "$2" && mv -f "$2" "$1"'
+    argv = ["/bin/sh", "-c", script, "sh", path, f"{path}.{os.urandom(4).hex()}"]
+    await sandbox.run(Command(argv, cwd="/", stdin=text.encode()))
 
 
 async def put_folders(sandbox: Sandbox, root: Path, names: Iterable[str]) -> None:
@@ -51,7 +66,7 @@ async def _tar(root: Path, names: list[str]) -> AsyncIterator[bytes]:
     tar = await asyncio.create_subprocess_exec(
         *("tar", "-cf", "-", *names),
         cwd=root,
-        env={"PATH": os.defpath, "COPYFILE_DISABLE": "1"},
+        env={"PATH": system_path(), "COPYFILE_DISABLE": "1"},
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,
         limit=1 << 20,

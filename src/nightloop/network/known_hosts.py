@@ -1,0 +1,24 @@
+"""The hosts that no tool can be asked for."""
+
+# By the program that a sandbox must have for them to be allowed.
+DEFAULTS = {
+    "java": (
+        "repo.maven.apache.org",
+        "repo1.maven.org",
+        "plugins.gradle.org",
+        "services.gradle.org",
+    ),
+    "cargo": ("index.crates.io", "static.crates.io"),
+    "gem": ("index.rubygems.org",),
+}
+
+# Where a registry sends its clients on to. These are allowed once it has been visited.
+REDIRECTS = {
+    "proxy.golang.org": ("storage.googleapis.com",),
+    "plugins.gradle.org": ("plugins-artifacts.gradle.org",),
+    "services.gradle.org": (
+        "downloads.gradle.org",
+        "github.com",
+        "release-assets.githubusercontent.com",
+    ),
+}
