@@ -29,6 +29,8 @@ NEEDS = {
     "agents/test_custom.py*": "node codex",
     "agents/test_together.py*": "node codex gemini",
     "environment/*::test_a_refused_host*": "curl",
+    "environment/*::test_a_linter*": "node npm",
+    "environment/*net.connect*": "node",
     "environment/*::test_an_undeclared_node*": "npm",
     "environment/*::test_what_a_landed_task_added*": "npm",
     "environment/test_services.py*": "curl",

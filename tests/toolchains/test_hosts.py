@@ -28,10 +28,11 @@ def test_java_reaches_an_allowed_host_and_is_otherwise_quiet(lab, registry):
 
 def test_defaults_and_their_redirects(lab, registry):
     lab.init()
-    redirected = ["storage.googleapis.com", "github.com"]
+    redirected = ["downloads.gradle.org"]
+    anyones = ["storage.googleapis.com", "github.com"]
     defaults = ["repo.maven.apache.org", "index.crates.io", "static.crates.io", "sum.golang.org"]
     defaults += ["services.gradle.org", "proxy.golang.org"]
-    assert reached(lab, registry, [*redirected, *defaults, *redirected]) == defaults + redirected
+    assert reached(lab, registry, [*redirected, *defaults, *redirected, *anyones]) == defaults + redirected
     assert reached(lab, registry, defaults, "--network", "none") == []
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from nightloop.environment.stacks.recipe import Recipe
 from nightloop.git import Git
 from nightloop.host_path import find_for_sandbox
+from nightloop.network import known_hosts
 from nightloop.project import Project
 from nightloop.sandboxes.sandbox import Command
 from nightloop.secrecy import Secrets, looks_secret
@@ -83,7 +84,8 @@ class Diagnosis:
         hosts = checker.journal.state.noticed("refused", "")
         if not hosts or (said is not None and not any(host.partition(":")[0] in said for host in hosts)):
             return ""
-        flags = " ".join(f"--allow-host {shlex.quote(host)}" for host in hosts[:10])
+        needed = dict.fromkeys(each for host in hosts[:10] for each in (host, *known_hosts.DOWNLOADS.get(host, ())))
+        flags = " ".join(f"--allow-host {shlex.quote(host)}" for host in needed)
         return f"The sandbox may not reach {some(hosts)}. Pass {flags}"
 
     async def _lacking(self, checker: Checker, text: str) -> str:

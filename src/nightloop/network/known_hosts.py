@@ -13,12 +13,11 @@ DEFAULTS = {
 }
 
 # Where a registry sends its clients on to. These are allowed once it has been visited.
+# Hosts that take anyone's uploads, like GitHub and Google's storage, are left for the user to allow.
 REDIRECTS = {
-    "proxy.golang.org": ("storage.googleapis.com",),
     "plugins.gradle.org": ("plugins-artifacts.gradle.org",),
-    "services.gradle.org": (
-        "downloads.gradle.org",
-        "github.com",
-        "release-assets.githubusercontent.com",
-    ),
+    "services.gradle.org": ("downloads.gradle.org",),
 }
+
+# Where a download from a host goes next, so that a cure can name both at once.
+DOWNLOADS = {"github.com": ("release-assets.githubusercontent.com",)}

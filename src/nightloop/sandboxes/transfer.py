@@ -16,11 +16,7 @@ from nightloop.streams import chunks
 Files = Mapping[str, Path | bytes]  # by name inside: a file to read, following links, or its content
 
 
-async def put_files(sandbox: Sandbox, folder: str, files: Files, replace: bool = False) -> None:
-    """With `replace`, nothing else is left in the folder."""
-    if replace:
-        script = 'PATH=/bin:$PATH rm -rf "$1"'  # NixOS has no /bin/rm
-        await sandbox.run(Command(["/bin/sh", "-c", script, "sh", folder], cwd="/"))
+async def put_files(sandbox: Sandbox, folder: str, files: Files) -> None:
     if files:
         await _unpack(sandbox, folder, _archive_of(files))
 

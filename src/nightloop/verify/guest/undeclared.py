@@ -49,7 +49,13 @@ def node(files: list[str], new: set[str], tracked: list[str]) -> set[str]:
         needs.setdefault(name, set()).update(named_by(path, "(d|optionalD|peerD)ependencies"))
     manifests = [path for path in tracked if Path(path).name == "package.json"]
     declared = {name for path in manifests for name in named_by(path, ".*ependencies")}
-    return {name for path, name in packages.items() if path in new} - reachable(declared, needs)
+    # pnpm keeps what was removed in its own folder, where nothing can import it.
+    importable = {
+        name
+        for path, name in packages.items()
+        if path in new and Path(path.partition("/node_modules/")[0], "node_modules", name).exists()
+    }
+    return importable - reachable(declared, needs)
 
 
 def python(files: list[str], new: set[str], tracked: list[str]) -> set[str]:

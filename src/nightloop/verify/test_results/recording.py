@@ -13,7 +13,8 @@ A runner takes NIGHTLOOP_TESTS_OUTPUT away from its tests, or their own trial ru
 """
 
 import functools
-import os
+import io
+import tarfile
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +22,6 @@ import msgspec
 
 from nightloop.files import walk
 from nightloop.sandboxes.sandbox import Command, Sandbox
-from nightloop.sandboxes.transfer import Files, put_files
 from nightloop.streams import lines
 from nightloop.text import printable, shorten
 from nightloop.verify.test_results.ctest import Ctest
@@ -29,6 +29,7 @@ from nightloop.verify.test_results.junit import JUnit
 from nightloop.verify.test_results.node import Node
 from nightloop.verify.test_results.python import Python
 from nightloop.verify.test_results.results import Outcome, Result, Results
+from nightloop.workspaces.script import succeeded
 
 READERS = (Python, Node, Ctest, JUnit)
 MOST_TESTS = 1_000_000
@@ -36,13 +37,14 @@ MOST_DETAILS = 200
 LONGEST_DETAIL = 6000
 LONGEST_ID = 1000
 
-# A script for a program that is not installed would make `command -v` say that it is.
+# FOLDER, with the hooks on stdin. A script for a program that is not installed would make `command -v` say that it is.
 _PREPARE = """
-mkdir -p "$1" && cd "$1" && rm -rf output bin && mkdir output bin && : >started
+rm -rf "$1" && mkdir -p "$1/guest" "$1/output" "$1/bin" && cd "$1" && tar -xof - -C guest && : >started || exit
+set --
 for script in guest/bin/*; do
-    chmod +x "$script"
-    if command -v "${script##*/}" >/dev/null; then ln -s "../$script" bin/; fi
+    if command -v "${script##*/}" >/dev/null; then set -- "$@" "../$script"; fi
 done
+[ $# = 0 ] || ln -s "$@" bin/
 """
 _PRINT_RECORDS = 'for file in "$1"/*; do [ -f "$file" ] && cat "$file" && printf "\\n\\n"; done; true'
 
@@ -71,8 +73,8 @@ class Recording:
     async def start(self, keep_going: bool) -> dict[str, str]:
         """Returns the variables for the check. The hooks are written anew, since the agent can reach them."""
         sandbox = self._sandbox
-        await put_files(sandbox, f"{self._folder}/guest", _guest_files(), replace=True)
-        await sandbox.run(Command(["/bin/sh", "-c", _PREPARE, "sh", self._folder], cwd="/"))
+        prepared = await sandbox.run(Command(["/bin/sh", "-c", _PREPARE, "sh", self._folder], cwd="/", stdin=_hooks()))
+        succeeded(prepared)
         variables = {
             "PATH": f"{self._folder}/bin:{sandbox.env['PATH']}",
             "NIGHTLOOP_TESTS_OUTPUT": f"{self._folder}/output",
@@ -136,6 +138,15 @@ def _decode(line: bytes) -> _Record | None:
 
 
 @functools.cache
-def _guest_files() -> Files:
+def _hooks() -> bytes:
+    """The `guest` folder, as a tar file."""
     top = Path(__file__).with_name("guest")
-    return {os.path.relpath(file, top): file.read_bytes() for file in walk(top, frozenset({"__pycache__"}))}
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for file in walk(top, frozenset({"__pycache__"})):
+            content = file.read_bytes()
+            member = tarfile.TarInfo(file.relative_to(top).as_posix())
+            member.size = len(content)
+            member.mode = 0o755
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
