@@ -111,6 +111,8 @@ def recipe(tmp_path):
         ({"package.json": "\ufeff" + NODE["package.json"] + "\r\n"} | JS, "", ["npm test"]),
         (RUST, "", ["cargo test"]),
         (RUST | {"src/lib.rs": ""}, "", ["cargo build"]),
+        (RUST | {"src/lib.rs": "/// ```\n/// ```"}, "", ["cargo test"]),
+        (RUST | {"src/lib.rs": "/// ```text\n/// ```"}, "", ["cargo build"]),
         (RUST | {"clippy.toml": ""}, "", ["cargo test"]),
         ({"Cargo.toml": "[workspace]"} | under("a", RUST), "", ["cargo test --workspace"]),
         (GO, "", ["go test ./..."]),
@@ -133,6 +135,9 @@ def recipe(tmp_path):
             "",
             ["pytest -q --ignore=api", "cd api && PATH=$PWD/.venv/bin:$PATH pytest -q"],
         ),
+        (REQUIREMENTS | under("app", PYTEST | {"setup.cfg": ""}), "", ["pytest -q"]),
+        (package({"test": "jest"}) | under("src", JS | package({})), "", ["npm test"]),
+        (NODE | {"android/build.gradle": ""}, "", ["npm test"]),
         (under("examples/a", GO) | under("docs", NODE) | under("tests/a", RUST), "", []),
     ],
 )

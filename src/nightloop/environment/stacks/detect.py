@@ -3,7 +3,6 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
 
 from msgspec import structs
 
@@ -18,7 +17,7 @@ from nightloop.project import Project
 # A manifest in one of these belongs to something beside the product.
 _ASIDE = re.compile(
     r"(^|/)(tests?|testing|e2e|bench\w*|fuzz\w*|(web)?site|documentation|playgrounds?|scripts"
-    r"|tools|contrib|extern)(/|$)"
+    r"|tools|contrib|extern|android|ios)(/|$)"
 )
 # The tests of languages whose stacks do not say by themselves whether they have any.
 _OTHER_TESTS = (
@@ -32,7 +31,7 @@ _OTHER_TESTS = (
 
 def detect(project: Project, available: Available) -> Recipe:
     top = folder_of(project, available)
-    found = [each for stack in STACKS for each in _recipes(stack, top)]
+    found = [each for stack in STACKS for each in _recipes(stack, top).items()]
     runs_tests = any(recipe.runs_tests for _, recipe in found)
     if not runs_tests:
         found += _last_resort(top)
@@ -43,17 +42,18 @@ def detect(project: Project, available: Available) -> Recipe:
     return structs.replace(joined, has_tests=has_tests)
 
 
-def _recipes(stack: Stack, top: Folder) -> Iterator[tuple[str, Recipe]]:
-    """Each with the name of its folder, which is empty for the top."""
+def _recipes(stack: Stack, top: Folder) -> dict[str, Recipe]:
+    """By the name of their folder, which is empty for the top."""
     is_at_top = bool(top.present(*stack.marks))
     subfolders = _subfolders(stack, top)
     if is_at_top:
         subfolders = [name for name in subfolders if not stack.covers(top, name)]
-        yield "", stack.recipe(top.without(subfolders))
-    for name in subfolders:
-        recipe = stack.recipe(top.below(name))
-        if recipe.checks or recipe.missing:
-            yield name, recipe
+    recipes = {name: stack.recipe(top.below(name)) for name in subfolders}
+    # One with no checks of its own, such as a package.json that only sets "type", is no project.
+    recipes = {name: each for name, each in recipes.items() if each.checks or each.missing}
+    if is_at_top:
+        recipes[""] = stack.recipe(top.without(recipes))
+    return recipes
 
 
 def _subfolders(stack: Stack, top: Folder) -> list[str]:
@@ -73,7 +73,7 @@ def _last_resort(top: Folder) -> list[tuple[str, Recipe]]:
     if MAKE.has_tests(top):
         # The target may be all that there is, so the project's files decide `has_tests`.
         return [("", structs.replace(MAKE.recipe(top), has_tests=False))]
-    if find_tests(top) and not top.present(*Python.marks) and not _subfolders(Python(), top):
+    if find_tests(top) and not top.present(*Python.marks):
         return [("", Python().recipe(top))]
     return []
 
@@ -110,8 +110,9 @@ def _from_top(project: Project, name: str, recipe: Recipe) -> Recipe:
 def _join(recipes: list[Recipe]) -> Recipe:
     checks = [check for recipe in recipes for check in recipe.checks]
     optional = tuple(check for recipe in recipes for check in recipe.optional)
+    used = [recipe for recipe in recipes if recipe.checks or recipe.installs]
     return Recipe(
-        stacks=tuple(stack for recipe in recipes for stack in recipe.stacks),
+        stacks=tuple(stack for recipe in used for stack in recipe.stacks),
         installs=tuple(install for recipe in recipes for install in recipe.installs),
         setup=tuple(command for recipe in recipes for command in recipe.setup),
         checks=tuple(sorted(checks, key=lambda check: check not in optional)),

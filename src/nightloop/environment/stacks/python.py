@@ -40,7 +40,9 @@ class Python:
     )
 
     def covers(self, folder: Folder, subfolder: str) -> bool:
-        return bool(table(folder.toml("pyproject.toml"), "tool", "uv", "workspace"))
+        is_workspace = bool(table(folder.toml("pyproject.toml"), "tool", "uv", "workspace"))
+        has_own_packages = bool(installer_for(folder.below(subfolder)).command)
+        return is_workspace or not has_own_packages
 
     def recipe(self, folder: Folder) -> Recipe:
         installer = installer_for(folder)

@@ -7,7 +7,7 @@ import shlex
 from nightloop.environment.stacks.folder import MOST_FILES_READ, Folder
 from nightloop.environment.stacks.python_install import Installer
 
-_TEST_FILE = r"(.*/)?(test[^/]*|[^/]*_tests?)\.py"
+_TEST_FILE = r"(.*/)?(test(?!ing|util|case)[^/]*|[^/]*_tests?)\.py"
 _FOUND_BY_PYTEST = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 _TEST = re.compile(r"^[ \t]*(async )?def test", re.M)
 _ONLY_FOR_PYTEST = r"^(async )?def test|^(import|from) pytest\b|^class Test\w*(\(\))?:"

@@ -2,7 +2,7 @@
 
 import re
 
-from nightloop.environment.stacks.folder import Folder
+from nightloop.environment.stacks.folder import MOST_FILES_READ, Folder
 from nightloop.environment.stacks.node import Node
 from nightloop.environment.stacks.python import Python
 from nightloop.environment.stacks.stack import Stack, Step, Tool, always, has, says
@@ -19,7 +19,11 @@ _has_cargo_workspace = says(r"Cargo\.toml", r"^\[workspace[].]")
 
 def _has_rust_tests(folder: Folder) -> bool:
     sources = folder.own(r"(.*/)?tests(/.*)?\.rs") + folder.own(r".*\.rs")
-    return folder.says(r"#\[(\w+::)?(rs)?test\b|^\s*//[/!] ```(rust)?$", sources)
+    if folder.says(r"#\[(\w+::)?(rs)?test\b", sources):
+        return True
+    text = "".join(map(folder.text, sources[:MOST_FILES_READ]))
+    fences = re.findall(r"^[ \t]*//[/!] ```(.*)", text, re.M)
+    return any(opening in ("", "rust") for opening in fences[::2])  # an example in a comment
 
 
 def _uses_clippy(folder: Folder) -> bool:
