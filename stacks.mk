@@ -7,14 +7,19 @@ STACK_BERRY = @yarnpkg/cli-dist@4.19.0
 # Debian's own Maven repository then holds all that `mvn test` needs.
 STACK_MAVEN = libmaven-compiler-plugin-java libmaven-resources-plugin-java libsurefire-java junit4
 
-.PHONY: stacks stack-programs
+.PHONY: stacks stack-programs stack-java
 
 stacks: $(STACKS)/installed stack-programs
 
 stack-programs:
 	@PATH=/usr/bin:/bin scripts/need.sh go:golang-go cargo:cargo cmake:cmake cc:gcc make:make \
-		javac:default-jdk-headless mvn:maven \
-		$$(/usr/bin/python3 -c 'import ensurepip' 2>/dev/null || echo :python3-venv) \
+		$$(/usr/bin/python3 -c 'import ensurepip' 2>/dev/null || echo :python3-venv)
+
+# Java's nights are slow, so only tests/stacks/in_default_image.py has them.
+test-engines: stacks stack-java
+
+stack-java: $(STACKS)/gradle/bin/gradle
+	@PATH=/usr/bin:/bin scripts/need.sh javac:default-jdk-headless mvn:maven \
 		$$(for name in $(STACK_MAVEN); do test -d /usr/share/doc/$$name || echo :$$name; done)
 
 $(STACKS)/installed: stacks.mk | .venv/installed
@@ -33,8 +38,6 @@ $(STACKS)/installed: stacks.mk | .venv/installed
 		../node_modules/.bin/yarn $(STACKS)/bin/
 	@touch $@
 
-# Debian has no recent Gradle, so only tests/stacks/in_default_image.py runs one.
-test-engines: stacks $(STACKS)/gradle/bin/gradle
-
+# Debian's Gradle is too old.
 $(STACKS)/gradle/bin/gradle:
 	micromamba create -q -y -p $(CURDIR)/$(STACKS)/gradle -c conda-forge --no-deps gradle=9.3.1

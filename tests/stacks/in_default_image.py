@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from stacks.projects import EXAMPLES, GRADLE, MAVEN_REPOSITORY
+from stacks.projects import EXAMPLES, GRADLE, MAVEN, MAVEN_REPOSITORY
 
 from nightloop.sandboxes.image import DEFAULT_IMAGE
 
@@ -66,6 +66,15 @@ def with_wrapper(example):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_in_docker(in_docker, name):
     in_docker(EXAMPLES[name])
+
+
+def test_maven_in_docker(in_docker):
+    in_docker(MAVEN)
+
+
+def test_maven_on_bubblewrap(night):
+    night.clone(MAVEN)
+    night.expect_verified(MAVEN)
 
 
 def test_gradle_in_docker(in_docker):

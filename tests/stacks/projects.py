@@ -78,6 +78,11 @@ POM = """<project>
   </plugins></build>
 </project>
 """.replace("MAVEN", MAVEN_REPOSITORY)
+MAVEN = Example(
+    JAVA | {"pom.xml": POM, ".mvn/jvm.config": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"},
+    "src/main/java/com/example/Calc.java",
+    ("mvn -B --fail-at-end test",),
+)
 GRADLE = Example(
     JAVA
     | {
@@ -158,11 +163,6 @@ EXAMPLES = {
         },
         "calc.go",
         ("go test ./...",),
-    ),
-    "maven": Example(
-        JAVA | {"pom.xml": POM, ".mvn/jvm.config": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"},
-        "src/main/java/com/example/Calc.java",
-        ("mvn -B --fail-at-end test",),
     ),
     "cmake": Example(
         {
