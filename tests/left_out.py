@@ -38,7 +38,6 @@ NEEDS = {
     "stacks/test_nights.py*cargo]": "cargo cc",
     "stacks/test_nights.py*cmake]": "cmake cc",
     "stacks/test_nights.py*[[]go]": "go",
-    "stacks/test_nights.py*maven]": "javac mvn /usr/share/doc/libsurefire-java",
     "test_credentials.py::test_vertex*": "openssl",
     "test_network.py*": "curl",
     "test_network.py::test_npm*": "npm",

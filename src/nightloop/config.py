@@ -46,9 +46,10 @@ def load_settings(project: Project, flags: Mapping[str, Any], preset: Mapping[st
     if not isinstance(per_project, dict) or not all(isinstance(table, dict) for table in per_project.values()):
         raise Problem(f"{user_file()}: projects must hold one table for each folder.", 'Write [projects."~/code/app"].')
     saved: dict[str, Any] = {}
-    for folder, table in per_project.items():
-        if Path(folder).expanduser().resolve() == project.root:
-            saved |= _parse(table, user_file())
+    for place in (project.root, project.folder):
+        for folder, table in per_project.items():
+            if Path(folder).expanduser().resolve() == place:
+                saved |= _parse(table, user_file())
     trusted = _parse(users, user_file()) | saved
     given = {**preset, **flags}
     given |= {name: (*saved[name], *flags[name]) for name in GRANTS if name in saved and name in flags}

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from nightloop.agents.choose import choose_crew
 from nightloop.awake import stay_awake
 from nightloop.config import project_file
 from nightloop.engine.context import Run
-from nightloop.engine.outfit import Outfitter
+from nightloop.engine.outfit import Outfitter, parse_variable
 from nightloop.engine.policy import Stop
 from nightloop.engine.supervise import Job, supervise
 from nightloop.engine.worker import Worker
@@ -40,6 +41,7 @@ from nightloop.views import notify
 from nightloop.workspaces import survey
 from nightloop.workspaces.history import GitHistory
 from nightloop.workspaces.in_place import InPlace
+from nightloop.workspaces.kinds import MANIFESTS
 from nightloop.workspaces.no_history import NoHistory
 from nightloop.workspaces.origin import Origin
 from nightloop.workspaces.private import PrivateCopy
@@ -77,8 +79,8 @@ def carry_out(
     services = Services(settings.service, project.subfolder, lambda text: journal.write(ev.Notice("warning", text)))
     setup = Setup(environment, settings, services)
     preflight = Preflight(environment, settings, setup, Diagnosis(project, environment.recipe, backend.name))
-    tasks = source.outstanding(State())
-    warnings += preflight.announce(tasks_have_checks=bool(tasks) and all(task.checks for task in tasks))
+    warnings += preflight.announce(source.tasks_have_checks)
+    facts = [environment.what_was_found(), preflight.judges()]
     workspace: Callable[[], Workspace]
     if in_place:
         history: History = NoHistory()
@@ -88,6 +90,7 @@ def carry_out(
         project_files = {name: source for each in crew.everyone for name, source in each.project_files.items()}
         origin = Origin(project, secrets, source.protected, project_files, settings.copy, backend.can_use)
         warnings += origin.warnings()
+        facts.append(origin.included())
         history = GitHistory(origin, folder.name, settings.branch)
         saved = _saved_environment(origin, environment, settings, backend, journal)
         workspace = functools.partial(PrivateCopy, origin, folder / "parcels", saved)
@@ -135,7 +138,7 @@ def carry_out(
                 services=settings.service,
             )
         )
-        for fact in filter(None, (environment.what_was_found(), preflight.judges())):
+        for fact in filter(None, facts):
             journal.write(ev.Notice("info", fact))
         for warning in (*warnings, *backend.warnings, *_left_out(project, environment, backend), *crew.warnings):
             journal.write(ev.Notice("warning", warning))
@@ -157,24 +160,20 @@ def _saved_environment(
     origin: Origin, environment: Environment, settings: Settings, backend: Backend, journal: Journal
 ) -> SavedEnvironment:
     """Without a sandbox each copy has a path of its own, so what set-up makes in one is no use in another."""
-    python = environment.outside_python
+    python, folder = environment.outside_python, origin.project.subfolder
+    # Set-up can see all of these, and so may have kept something of them.
     made_from = (
-        backend.name,
-        settings.image,
-        settings.copy,
-        environment.commands,
-        origin.stamps(),
-        python and survey.stamp(python),
+        (backend.name, settings.image, settings.network, [str(rule) for rule in settings.allow_host]),
+        (settings.copy, settings.mount, [parse_variable(text) for text in settings.env]),
+        (environment.commands, origin.stamps(), python and survey.stamp(python)),
     )
-    # Where the user's own dependencies come along, it is those that count, and not the manifests.
-    installs = [each for each in environment.recipe.installs if each.is_needed or each in environment.installs]
-    manifests = [manifest for install in installs for manifest in install.manifests]
+    manifests = [*environment.install_commands, *(os.path.normpath(f"{folder}/{name}") for name in MANIFESTS)]
     return SavedEnvironment(
         origin.project.cache / "environments" if backend.confined else journal.folder / "parcels/environments",
         origin.git,
         lambda: journal.state.tip.view,
         made_from=made_from,
-        manifests=manifests if environment.commands else [],
+        manifests=manifests,
         saves_setup=backend.confined,
     )
 

@@ -57,3 +57,11 @@ def test_a_parked_task_leaves_nothing_behind(lab, place):
     lab.scripts["Ask"] = [bash(f"mkdir -p target; touch {place}"), done(status="blocked", question="Why?")]
     lab("run", "--setup", "mkdir -p dist; touch dist/out", "--check", "true", "--retries", "0").expect(1)
     assert lab.statuses() == ["blocked", "done"]
+
+
+def test_a_task_cannot_add_to_worktreeinclude(lab):
+    lab.init()
+    lab.plan("Widen")
+    lab.scripts["Widen"] = [bash("echo '*' > .worktreeinclude; touch a"), done()]
+    lab("run").expect(0, "dropped: .worktreeinclude")
+    assert lab.files_of() == ["a"]

@@ -22,7 +22,7 @@ def lab(lab, wheels):
 
 
 def setups(lab):
-    return [event["command"] for event in lab.events("CheckEnded") if event["role"] == "setup"]
+    return [event["command"] for event in lab.events("CheckEnded") if (event["role"], event["task"]) == ("setup", "")]
 
 
 def test_one_install_serves_every_worker_and_every_night_until_the_manifest_changes(lab):
@@ -47,7 +47,7 @@ def test_an_undeclared_package_goes_back_to_the_agent(lab):
     lab.plan("Add")
     lab.scripts["Add"] = [bash(f"{INSTALL}; {USES_IT}"), done(), bash(DECLARES_IT), done()]
     lab("run").expect(0, "without declaring")
-    assert "declares them: leftpad, spaces" in lab.work_requests[2].said[-1]
+    assert "version: leftpad, spaces" in lab.work_requests[2].said[-1]
     assert lab.files_of() == ["requirements.txt", "test_app.py"]
 
 
@@ -117,3 +117,25 @@ def test_an_environment_outside_the_project_works_and_the_agent_installs_into_it
     lab.scripts["Add"] = [bash(f"{INSTALL}; {DECLARES_IT}; {USES_IT}"), done()]
     lab("run", "--retries", "0").expect(0, "passed: 1 test", "1 done")
     assert sorted(outside.rglob("*.py")) == before
+
+
+def test_what_set_up_kept_of_a_variable_does_not_come_back_without_it(lab):
+    setup = ("--setup", "mkdir -p node_modules; echo $SEEN >> node_modules/seen", "--check", "true")
+    lab("doctor", *setup, "--env", "SEEN=canary").expect(0)
+    assert "canary" not in lab.inside("cat node_modules/seen", *setup)
+
+
+def test_an_install_that_has_gone_stale_is_done_again_before_a_run_is_refused(lab):
+    generate = "test -d node_modules || { mkdir node_modules; cp schema node_modules/client; }"
+    for version in "ab":
+        lab.write({"schema": version})
+        lab.plan(f"Write {version}")
+        lab("run", "--setup", generate, "--check", "cmp schema node_modules/client").expect(0)
+
+
+def test_a_package_that_landed_on_another_branch_is_not_there(lab):
+    subprocess.run(["/usr/bin/python3", "-m", "venv", lab.project / ".venv"], check=True)
+    lab.plan("Add")
+    lab.scripts["Add"] = [bash(f"{INSTALL}; {DECLARES_IT}"), done()]
+    lab("run", "--check", "true", "--branch", "side").expect(0)
+    assert "No module named" in lab.inside("python -c 'import leftpad'", "--check", "true", "--fresh")

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import socket
 import tomllib
 
 import pytest
@@ -89,11 +90,41 @@ def test_a_check_that_fails_without_a_word_is_read_for_what_it_needs(lab):
     assert cure(lab("run", "--check", "sh check.sh").expect(2)) == ["--env", "FEATURE_SET"]
 
 
-def test_no_folder_of_keys_is_ever_suggested(lab):
+@pytest.mark.parametrize("path", [".ssh/config", ".aws/credentials", ".config/gh", "db/socket", "db"])
+def test_no_key_or_socket_is_ever_suggested(lab, path, monkeypatch):
     lab.init()
-    lab.write({".ssh/config": "", ".aws/config": "", ".aws/credentials": ""}, lab.home)
-    assert ".ssh" not in lab("run", "--check", "cat ~/.ssh/config").expect(2).out.rpartition("No such file")[2]
-    assert cure(lab("run", "--check", "cat ~/.aws/config").expect(2)) == ["--mount", f"{lab.home}/.aws/config"]
+    lab.write(dict.fromkeys([".ssh/config", ".aws/credentials", ".config/gh/hosts.yml", "db/data"], ""), lab.home)
+    monkeypatch.chdir(lab.home)  # a socket's path must be short
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("db/socket")
+        assert "Pass --mount" not in lab("run", "--check", f"ls ~/{path}").expect(2).out
+
+
+def test_of_a_folder_of_settings_only_the_file_is_suggested_and_with_a_caution(lab):
+    lab.init()
+    lab.write({".config/shop/settings": ""}, lab.home)
+    refused = lab("run", "--check", "cat ~/.config/shop/settings").expect(2, "take care")
+    assert cure(refused) == ["--mount", f"{lab.home}/.config/shop/settings"]
+
+
+def test_a_resumed_run_is_tried_again_before_any_model_call(lab):
+    lab.init()
+    lab.env["FEATURE_SET"] = "all"
+    check = ("--check", 'test -n "$FEATURE_SET"')
+    lab.scripts["Write a"] = [bash("touch a"), lambda request: lab("stop", "--now") and done()]
+    lab("run", *check, "--env", "FEATURE_SET").expect(3)
+    requests = len(lab.model.requests)
+    assert cure(lab("run", *check).expect(2)) == ["--env", "FEATURE_SET"]
+    assert len(lab.model.requests) == requests
+
+
+def test_save_changes_nothing_if_a_flag_is_wrong_or_the_file_cannot_take_it(lab):
+    lab.init()
+    text = 'projects."/x".retries = 1\njobs = 1\n'
+    lab.write({".config/nightloop/config.toml": text}, lab.home)
+    lab("run", "--mount", "~/dtaa", "--save").expect(2, "does not exist")
+    lab("run", "--retries", "1", "--save").expect(2, "Add this yourself")
+    assert (lab.home / ".config/nightloop/config.toml").read_text() == text
 
 
 def test_when_only_some_tests_fail_it_says_the_same_and_goes_on(lab):
@@ -112,6 +143,9 @@ def test_tests_that_nothing_would_run_stop_it(lab):
     lab.init({"Gemfile": "", "spec/cart_spec.rb": ""})
     lab("run").expect(2, "has tests", "--check CMD", "--no-check")
     lab("run", "--no-check").expect(0, "only the reviewer judges")
+    lab.plan("Write b\n  - check: `test -f b.txt`")
+    lab("doctor").expect(0)
+    lab("run").expect(0)
 
 
 def test_a_project_with_no_tests_yet_may_start(lab):
@@ -130,6 +164,8 @@ def test_the_first_tests_of_a_project_gate_at_once(lab):
 def test_a_linter_that_was_only_detected_does_not_stop_the_night(lab):
     scripts = '{"scripts": {"lint": "echo untidy; false", "test": "node --test"}}'
     lab.init({"package.json": scripts, "a.test.js": "require('node:test')('a', () => {})\n"})
+    lab("init").expect(0)
+    assert tomllib.loads(lab.read("nightloop.toml"))["check"] == ["npm run lint", "npm test"]
     lab("run").expect(0, "counts only once it has passed", "1 done")
 
 

@@ -114,3 +114,13 @@ def test_the_shell_has_it_too(lab):
     lab.intercept = lambda request: say("Seen.") if request.results else None
     lab("shell", "--service", SERVER, "-p", "Look").expect(0)
     assert "Directory listing" in lab.model.requests[-1].results[0]
+
+
+def test_one_that_runs_the_projects_code_serves_what_is_being_checked(lab):
+    serve = "import app, http.server as s\ns.SimpleHTTPRequestHandler.server_version = app.NAME\n"
+    lab.write({"app.py": "NAME = 'good'\n", "serve.py": f"{serve}s.test(s.SimpleHTTPRequestHandler, port=8123)\n"})
+    lab.commit("Serve")
+    lab.plan("Break", "Write b")
+    lab.scripts["Break"] = [bash("sed -i s/good/bad/ app.py"), done()]
+    lab("run", "--service", "python3 serve.py", "--check", f"{ASK} -I | grep good", "--retries", "0").expect(1)
+    assert lab.statuses() == ["failed", "done"]

@@ -79,9 +79,9 @@ def test_with_no_working_check_left_the_run_stops_and_resumes_without_a_model_ca
     calc.init({"conftest.py": f"import os\nassert not os.path.exists('{down}'), 'no database'\n"})
     calc.task(f"touch a {down}")
     check = "pytest -q" if by_test else f"test ! -f {down}"
-    for _ in range(2):
-        calc.run(check=check).expect(2, "has stopped working", "same command")
-        assert lab.statuses() == ["open"]
+    calc.run(check=check).expect(2, "has stopped working", "same command")
+    calc.run(check=check).expect(2, "no task could be verified")
+    assert lab.statuses() == ["open"]
     down.unlink()
     calc.run(check=check).expect(0, "1 done")
     assert len(lab.work_requests) == 2

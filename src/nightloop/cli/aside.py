@@ -15,10 +15,10 @@ from nightloop.sources.draft import NoTasks
 PRESET = dict.fromkeys((*LOOP_ONLY, "branch", "notify_command")) | {"jobs": 1, "notify": (), "pr": False}
 
 
-def run_aside(project: Project, settings: Settings, title: str, job: Job, view: View, warnings: list[str]) -> int:
+def run_aside(project: Project, settings: Settings, source: NoTasks, job: Job, view: View, warnings: list[str]) -> int:
     project.make_state()
     folder = project.state / "asides" / new_run(project).name
     try:
-        return carry_out(project, settings, NoTasks(title), folder, [contextlib.nullcontext(view)], warnings, job)
+        return carry_out(project, settings, source, folder, [contextlib.nullcontext(view)], warnings, job)
     finally:
         remove_tree(folder)

@@ -1,7 +1,6 @@
 """Tries each part that a run needs, without a model call, and gives the fix for what fails."""
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,6 +27,7 @@ from nightloop.sandboxes.choose import choose_backend
 from nightloop.sandboxes.sandbox import Command
 from nightloop.secrecy import Secrets
 from nightloop.settings import Settings
+from nightloop.sources.draft import NoTasks
 from nightloop.text import one_line
 from nightloop.units import count, duration
 from nightloop.views.lines import Line, indented, print_lines
@@ -67,17 +67,17 @@ def doctor(flags: dict[str, Any]) -> int:
         findings.good("git", f"{Git(project.root)('version').removeprefix('git version ')}, in {project.root}")
     else:
         findings.note("git", "This folder has no repository, so work happens in place.\nFor commits, run `git init`.")
-    plans_own: tuple[str, ...] = ()
+    source = NoTasks("")
     if candidates(project.folder):
         try:
             plan = PlanFile(find_plan(project.folder))
-            left, plans_own = sum(entry.status != "done" for entry in plan.entries), plan.checks
+            source.checks, source.tasks_have_checks = plan.checks, plan.tasks_have_checks
+            left = sum(entry.status != "done" for entry in plan.entries)
             findings.good("plan", f"{os.path.relpath(plan.path)}, with {left} of {len(plan.entries)} tasks to do")
         except Problem as problem:
             findings.bad("plan", f"{str(problem).splitlines()[0]}\n`nightloop tasks` says more.")
     else:
         findings.note("plan", "There is none yet, which only `run` needs. `nightloop init` writes a starter.")
-    settings = dataclasses.replace(settings, check=settings.check + plans_own)
     backend, failures_so_far = None, findings.failures
     with findings.trying("sandbox"):
         backend = choose_backend(settings)
@@ -92,14 +92,14 @@ def doctor(flags: dict[str, Any]) -> int:
         findings.note("check", "Not tried, until the rest works.")
     else:
         with findings.trying("project"):
-            _rehearse(project, settings, warnings, findings)
+            _rehearse(project, settings, source, warnings, findings)
     print_lines(
         [Line(""), Line("Put that right, then try again." if findings.failures else "Ready to run.", "heading")]
     )
     return 2 if findings.failures else 0
 
 
-def _rehearse(project: Project, settings: Settings, warnings: list[str], findings: Findings) -> None:
+def _rehearse(project: Project, settings: Settings, source: NoTasks, warnings: list[str], findings: Findings) -> None:
     """Goes through the start of a real run."""
 
     async def job(run: Run, worker: Callable[[int], Worker]) -> Stop:
@@ -129,7 +129,7 @@ def _rehearse(project: Project, settings: Settings, warnings: list[str], finding
             case ev.RunEnded() if event.code:
                 findings.bad("check" if event.reason.startswith("The check") else "project", event.reason)
 
-    run_aside(project, settings, "", job, show, warnings)
+    run_aside(project, settings, source, job, show, warnings)
 
 
 async def _reach(destination: Destination, findings: Findings) -> None:

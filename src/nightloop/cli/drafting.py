@@ -16,7 +16,7 @@ from nightloop.journal.state import State
 from nightloop.project import Project
 from nightloop.prompts import prompt
 from nightloop.settings import Settings
-from nightloop.sources.draft import Drafted, plan_text
+from nightloop.sources.draft import Drafted, NoTasks, plan_text
 from nightloop.text import one_line, paragraphs
 from nightloop.units import count
 from nightloop.views.lines import Line, money, print_lines
@@ -55,7 +55,7 @@ def draft(
     def show(event: ev.AnyEvent, state: State) -> None:
         print_lines([Line(event.reason)] if isinstance(event, ev.RunEnded) else log_lines(event, state, Detail()))
 
-    code = run_aside(project, settings, f"drafting a plan for {one_line(goal, 60)}", job, show, warnings)
+    code = run_aside(project, settings, NoTasks(f"drafting a plan for {one_line(goal, 60)}"), job, show, warnings)
     return code, plan_text(goal, str(document) if document else None, tasks) if tasks else ""
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from nightloop.cli.options import LOOP_ONLY, given
-from nightloop.cli.saving import save_flags
 from nightloop.config import load_settings
 from nightloop.errors import Problem
 from nightloop.git import Git
@@ -39,6 +38,8 @@ def start(project: Project, mode: Mode, flags: dict[str, Any]) -> int:
     dry_run = flags.get("dry_run", False)
     settings, warnings = load_settings(project, given(flags), preset)
     if flags.get("save") and not dry_run:
+        from nightloop.cli.saving import save_flags
+
         save_flags(project, flags)
     if flags.get("detach") and not dry_run:
         from nightloop.cli.detach import detach

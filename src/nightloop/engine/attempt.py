@@ -77,9 +77,8 @@ async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskSt
 
 
 async def _install_from_manifests(run: Run, worker: Worker, progress: TaskState) -> Setback | None:
-    """So that the checks see the packages that the commit declares."""
     assert progress.work
-    if not run.environment.installs or worker.workspace.has_installed(progress.id):
+    if not run.environment.installs:
         return None
     change = await worker.workspace.inspect(progress.work)
     installs = run.setup.installs_reading(change.paths)

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from nightloop.agents.agent import Installation
+from nightloop.config import user_file
 from nightloop.errors import Problem
 from nightloop.sandboxes.backend import Backend, Mount, Spec
 from nightloop.sandboxes.connect import Network
@@ -33,8 +34,8 @@ class Outfitter:
         self._backend = backend
         self._agents = agents
         logins = (Mount(agent.access.login) for agent in agents if agent.access.login)
-        self._mounts = (*map(_mount, settings.mount), *logins, *mounts)
-        self._forwarded = dict(map(_variable, settings.env))
+        self._mounts = (*map(parse_mount, settings.mount), *logins, *mounts)
+        self._forwarded = dict(map(parse_variable, settings.env))
         secrets.add_from(self._forwarded, named=True)
         if not backend.takes_secrets and any(agent.access.handed for agent in agents):
             raise Problem(
@@ -72,14 +73,14 @@ async def _settle_in(sandbox: Sandbox, agent: Installation) -> None:
     await sandbox.run(Command(["/bin/sh", "-c", links, "sh", *arguments], cwd="/"))
 
 
-def _mount(text: str) -> Mount:
+def parse_mount(text: str) -> Mount:
     path = Path(os.path.abspath(Path(text.removesuffix(":rw").removesuffix(":ro")).expanduser()))
     if not path.exists():
-        raise Problem(f"Cannot mount {path}: it does not exist.", "Write --mount PATH, or PATH:rw to allow writing.")
+        raise Problem(f"Cannot mount {path}: it does not exist.", f"Correct --mount, or `mount` in {user_file()}.")
     return Mount(path, text.endswith(":rw"))
 
 
-def _variable(text: str) -> tuple[str, str]:
+def parse_variable(text: str) -> tuple[str, str]:
     name, given, value = text.partition("=")
     if not given and name not in os.environ:
         raise Problem(f"Cannot pass {name} in: it is not set.", f"Export it first, or write --env {name}=VALUE.")

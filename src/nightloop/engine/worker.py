@@ -8,11 +8,12 @@ from pathlib import Path
 
 from nightloop.engine.context import Run
 from nightloop.engine.outfit import Outfitter
+from nightloop.environment.services import Service
 from nightloop.environment.setup import SetupFailed
 from nightloop.errors import Problem
 from nightloop.journal.state import TaskState
 from nightloop.sandboxes import leftovers
-from nightloop.sandboxes.sandbox import Process, Sandbox, SandboxLost
+from nightloop.sandboxes.sandbox import Sandbox, SandboxLost
 from nightloop.verify.checker import Checker
 from nightloop.workspaces.script import FilesUnusable
 from nightloop.workspaces.workspace import Workspace
@@ -32,7 +33,7 @@ class Worker:
         self._new_workspace = workspace
         self._run, self._outfitter, self._disk = run, outfitter, disk
         self._started_at = self._renewed_at = 0.0
-        self._services: list[Process] = []
+        self._services: list[Service] = []
         self._stack = contextlib.AsyncExitStack()
         self._attached = self._filled = self._ready = self._disk_is_new = self._has_started = False
 
@@ -92,7 +93,12 @@ class Worker:
             task=task,
             folder=run.project.subfolder,
             timeout=run.settings.check_timeout,
+            on_checkout=self._refresh_services,
         )
+
+    async def _refresh_services(self) -> None:
+        for service in self._services:
+            await service.refresh()
 
     @contextlib.asynccontextmanager
     async def spare(self, task: str) -> AsyncIterator[Checker]:

@@ -51,14 +51,16 @@ def choose_environment(
     may_install = may_detect and project.has_git and not settings.in_place
     python = outside_python.find_outside_python(project) if may_install and backend.name == "bwrap" else None
     recipe = detect(project, Available(has_program=backend.has, can_use=backend.can_use, outside_python=python))
+    given = tuple(dict.fromkeys((*settings.check, *plans_own)))
+    is_detected = may_detect and not settings.no_check and given in ((), recipe.checks)  # as `init` writes them
     installs, setup = _set_up(recipe, settings.setup) if may_install else ((), settings.setup)
+    if not is_detected and not settings.setup:  # the user's check has no use for what the detected one lacks
+        installs = tuple(each for each in installs if not _comes_along(project.folder, each, backend))
     if python:
         layer = Install(
             command=outside_python.layer_command(python), manifests=(), is_needed=True, for_user="", makes=".venv"
         )
         installs = (layer, *installs)
-    given = tuple(dict.fromkeys((*settings.check, *plans_own)))
-    is_detected = may_detect and not given and not settings.no_check
     return Environment(
         recipe=recipe,
         installs=installs,
@@ -85,6 +87,10 @@ class _Host(Struct):
 
     def can_use(self, dependency: Path) -> bool:
         return True
+
+
+def _comes_along(folder: Path, install: Install, backend: "Backend | _Host") -> bool:
+    return bool(install.makes) and (folder / install.makes).is_dir() and backend.can_use(folder / install.makes)
 
 
 def _set_up(recipe: Recipe, given: tuple[str, ...]) -> tuple[tuple[Install, ...], tuple[str, ...]]:

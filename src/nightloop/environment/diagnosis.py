@@ -12,7 +12,7 @@ from nightloop.host_path import find_for_sandbox
 from nightloop.network import known_hosts
 from nightloop.project import Project
 from nightloop.sandboxes.sandbox import Command
-from nightloop.secrecy import Secrets, looks_secret
+from nightloop.secrecy import Secrets, is_secret_variable, looks_secret
 from nightloop.text import some
 from nightloop.verify.checker import Checker
 from nightloop.verify.evidence import CheckRun
@@ -33,7 +33,8 @@ _WORD = re.compile(r"[\w~./@+$-]{2,300}")
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9_]{2,}\b")
 # Every shell has these, and no test misses them.
 _EVERYONES = re.compile(r"(OLD)?PWD|SHLVL|TERM|EDITOR|PAGER|DISPLAY|(XDG|SSH|LC|ANTHROPIC|CLAUDE|NIGHTLOOP)_.*")
-_NEVER_SUGGESTED = ("/proc", "/sys", "/dev", "~/.ssh", "~/.gnupg", "~/.claude")
+_KEYS = re.compile(r"(?i)token|secret|credential|keyring|^\.(ssh|gnupg|claude)$")
+_READABLE = "The agent could then read it, so take care if it holds a login."
 
 
 def lacks_program(program: str, sandbox: str) -> str:
@@ -101,13 +102,17 @@ class Diagnosis:
                 return f"{needed[0]} is set in {file}, which was withheld. Pass --copy {shlex.quote(file)}"
         if exported := [name for name in unset if name in os.environ and not _EVERYONES.fullmatch(name)]:
             flags = " ".join(f"--env {name}" for name in exported[:10])
-            return f"{some(exported)} is set in your shell, but not in the sandbox. Pass {flags}"
+            is_secret = any(is_secret_variable(name, os.environ[name]) for name in exported)
+            caution = "The agent could read it, so prefer a made-up value, as NAME=VALUE. " if is_secret else ""
+            return f"{some(exported)} is set in your shell, but not in the sandbox. {caution}Pass {flags}"
         return ""
 
     async def _cure_for_path(self, checker: Checker, path: Path) -> str:
         """Its neighbours may be needed too, so this names the missing folder, unless that holds much else."""
         crowded = _crowded_folders()
         folders = [folder for folder in reversed(path.parents) if folder not in crowded and not _holds_secrets(folder)]
+        if _is_settings(path):
+            return f"{path} is not in the sandbox. {_READABLE} Pass --mount {shlex.quote(str(path))}"
         missing = await _missing_inside(checker, [] if looks_secret(path.name) else folders)
         top = missing[0] if missing else path
         if name := self._project.name_of(top):
@@ -136,11 +141,9 @@ class Diagnosis:
         return [path for path in dict.fromkeys(normal) if self._may_suggest(path)][:MOST_PATHS]
 
     def _may_suggest(self, path: Path) -> bool:
-        if any(path.is_relative_to(os.path.expanduser(folder)) for folder in _NEVER_SUGGESTED):
-            return False
         name = self._project.name_of(path)
         if name is None:
-            return path not in _crowded_folders()
+            return _may_mount(path)
         return not any(
             survey.is_named(part, (*DEBRIS, *DEPENDENCIES, *BUILD_CACHES, ".git")) for part in name.split("/")
         )
@@ -197,8 +200,27 @@ def _crowded_folders() -> set[Path]:
     return {home, *home.parents, *(home / name for name in below_home), *map(Path, system)}
 
 
+def _may_mount(path: Path) -> bool:
+    """A repository can print any path that it likes, so never a key, a server's socket or a folder that has one."""
+    is_kernels = path.parts[1:2] in (("proc",), ("sys",), ("dev",))
+    if is_kernels or path in _crowded_folders() or any(map(_KEYS.search, path.parts)):
+        return False
+    if path.is_dir():
+        return not _holds_secrets(path) and not _is_settings(path)
+    return path.is_file() and not looks_secret(path.name)
+
+
+def _is_settings(path: Path) -> bool:
+    """Programs keep their logins in the home folder's dot files."""
+    home = Path.home()
+    top = path.relative_to(home).parts[:1] if path.is_relative_to(home) else ()
+    return any(name.startswith(".") and name != ".cache" for name in top)
+
+
 def _holds_secrets(folder: Path) -> bool:
-    return not os.access(folder, os.R_OK) or any(map(looks_secret, os.listdir(folder)))
+    if not os.access(folder, os.R_OK | os.X_OK):
+        return True
+    return any(looks_secret(each.name) or _KEYS.search(each.name) or each.is_socket() for each in folder.iterdir())
 
 
 async def _missing_inside(checker: Checker, paths: list[Path]) -> list[Path]:

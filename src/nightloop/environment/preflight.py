@@ -21,11 +21,13 @@ class Preflight:
         self._settings = settings
         self._setup = setup
         self._diagnosis = diagnosis
+        self._is_users_choice = not settings.finds_check or bool(environment.checks and not environment.is_detected)
+        self.is_due = settings.finds_check
 
     def announce(self, tasks_have_checks: bool) -> list[str]:
         """Warnings for the first lines. Raises a Problem if the project has tests that nothing would run."""
         environment, recipe = self._environment, self._environment.recipe
-        if not self._settings.finds_check or (environment.checks and not environment.is_detected):
+        if self._is_users_choice:
             return []
         lacking = [
             f"{each.needed_by} needs `{each.program}`. {lacks_program(each.program, self._diagnosis.sandbox)}"
@@ -39,7 +41,7 @@ class Preflight:
     def judges(self) -> str:
         """What to say if no tests will be run."""
         environment = self._environment
-        if not self._settings.finds_check or (environment.checks and not environment.is_detected):
+        if self._is_users_choice:
             return ""
         if environment.is_detected and environment.recipe.runs_tests:
             return ""
@@ -48,12 +50,15 @@ class Preflight:
             return f"{why}, and there is no reviewer, so nothing judges whether a task was done."
         return f"{why}, so only the reviewer judges whether a task was done."
 
+    def would_refuse(self, baseline: Evidence) -> bool:
+        runs = [baseline.checks[command] for command in self._environment.checks]
+        return any(self._fault(run, runs) and run.code is not None and not self._may_fail(run) for run in runs)
+
     async def inspect(self, checker: Checker, baseline: Evidence) -> None:
-        if not self._settings.finds_check:
-            return
+        self.is_due = False
         runs = [baseline.checks[command] for command in self._environment.checks]
         for run in runs:
-            fault = self._fault(run, any(each.results.ran for each in runs))
+            fault = self._fault(run, runs)
             if not fault and not run.results.failed:
                 continue
             cure = await self._diagnose(checker, run)
@@ -82,7 +87,7 @@ class Preflight:
         is_the_goal = run.command == self._settings.until_check
         return self._settings.allow_failing_check or is_the_goal or run.command in self._environment.optional
 
-    def _fault(self, run: CheckRun, any_tests_ran: bool) -> str:
+    def _fault(self, run: CheckRun, runs: list[CheckRun]) -> str:
         """Why it cannot gate; empty if it can."""
         results = run.results
         if run.code is None:
@@ -90,6 +95,7 @@ class Preflight:
         if run.code in _CANNOT_START:
             return "cannot start"
         if results.is_empty and not results.failed:
+            any_tests_ran = any(each.results.ran for each in runs)
             is_in_vain = self._environment.recipe.has_tests and (run.code != 0 or not any_tests_ran)
             return "runs no tests, although the project has some" if is_in_vain else ""
         if results.failed and not results.ran:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from nightloop.environment.choose import Environment
 from nightloop.environment.outside_python import LAYER_FILES
-from nightloop.environment.services import Services
+from nightloop.environment.services import Service, Services
 from nightloop.environment.stacks.recipe import Install
 from nightloop.errors import Problem
 from nightloop.outcomes import Rejected
 from nightloop.sandboxes.backend import own_programs
-from nightloop.sandboxes.sandbox import Command, Process, Sandbox
+from nightloop.sandboxes.sandbox import Command, Sandbox
 from nightloop.sandboxes.transfer import put_files
 from nightloop.settings import Settings
 from nightloop.text import gist, shorten
@@ -54,7 +54,7 @@ class Setup:
         users_own = {variable.partition("=")[0] for variable in self._settings.env}
         sandbox.env |= {name: value for name, value in variables.items() if name not in users_own}
 
-    async def run(self, checker: Checker, is_new: bool) -> list[Process]:
+    async def run(self, checker: Checker, is_new: bool) -> list[Service]:
         """Returns the services."""
         supplies = checker.workspace.supplies
         if not supplies or not is_new:
@@ -73,7 +73,7 @@ class Setup:
         return [install for install in working if any(manifest in paths for manifest in install.manifests)]
 
     async def install_again(self, checker: Checker, installs: list[Install]) -> Rejected | None:
-        """For a task that has changed a manifest, and not installed from it."""
+        """For a task that has changed a manifest, so that the checks see what it declares."""
         for install in installs:
             run = await checker.run_plain(install.command)
             checker.log(run, "setup", gates=True)
@@ -83,7 +83,7 @@ class Setup:
                 return Rejected(f"`{install.command}` {failure.how}", feedback)
         return None
 
-    async def _install_and_save(self, checker: Checker, supplies: Supplies) -> list[Process]:
+    async def _install_and_save(self, checker: Checker, supplies: Supplies) -> list[Service]:
         await supplies.restore()
         await supplies.begin_setup()
         await self._install(checker)
@@ -100,20 +100,22 @@ class Setup:
         for install in self._environment.installs:
             if install.command in self.failed_installs:
                 continue
+            was_there = await checker.sandbox.run(Command(["test", "-e", install.makes], cwd=checker.folder))
             run = await checker.run_plain(install.command)
             checker.log(run, "setup", gates=True)
             if run.code != 0 and install.command in self._settings.setup:
                 raise SetupFailed(run, was_restored=False)
             if run.code != 0:
-                await self._do_without(checker, install, run)
+                await self._do_without(checker, run, made=install.makes if was_there.code else "")
 
-    async def _do_without(self, checker: Checker, install: Install, run: CheckRun) -> None:
-        self.failed_installs[install.command] = run
-        checker.notice("warning", f"`{install.command}` failed, so its packages are missing.\n{gist(run.output, 4)}")
-        if install.makes:  # half of an environment would hide the tools that do work
-            await checker.sandbox.run(Command(["rm", "-rf", "--", install.makes], cwd=checker.folder))
+    async def _do_without(self, checker: Checker, install: CheckRun, made: str) -> None:
+        self.failed_installs[install.command] = install
+        said = gist(install.output, 4)
+        checker.notice("warning", f"`{install.command}` failed, so its packages are missing.\n{said}")
+        if made:  # half of an environment would hide the tools that do work
+            await checker.sandbox.run(Command(["rm", "-rf", "--", made], cwd=checker.folder))
 
-    async def _start(self, checker: Checker, was_restored: bool) -> list[Process]:
+    async def _start(self, checker: Checker, was_restored: bool) -> list[Service]:
         return await self._services.start(checker.sandbox, functools.partial(self._set_up, checker, was_restored))
 
     async def _set_up(self, checker: Checker, was_restored: bool) -> None:

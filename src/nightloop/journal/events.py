@@ -144,6 +144,7 @@ class CheckEnded(Event):
     files: Files = "change"
     again: bool = False  # the first run failed, and this is to rule out chance
     repeat: bool = False  # it was run again only for its side effects, or for another reading
+    first_failure: str = ""  # as its runner reported it
     tests_passed: int = 0
     tests_failed: int = 0  # without those that were known to
     tests_excused: int = 0  # those that were known to fail, and do
@@ -151,6 +152,11 @@ class CheckEnded(Event):
     @property
     def passed(self) -> bool:
         return self.code == 0 and not self.tests_failed
+
+    @property
+    def cause(self) -> str:
+        """A build tool's own last lines say little, and may be about a failure that was known."""
+        return self.first_failure or self.output
 
 
 class Reviewed(Event):

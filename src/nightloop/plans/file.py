@@ -56,6 +56,11 @@ class PlanFile:
         changed, self._changed = self._changed, False
         return changed
 
+    @property
+    def tasks_have_checks(self) -> bool:
+        """Whether each that is still to be done has one of its own."""
+        return all(entry.task.checks for entry in self.entries if entry.status != "done")
+
     def set_status(self, task_id: str, status: Status, question: str = "") -> None:
         for _ in range(10):
             try:

@@ -42,7 +42,13 @@ def _builder(sandbox: str) -> ContainerEngine:
 
 
 def _build(engine: ContainerEngine, base: str | None, tag: str) -> None:
-    given = {"BASE": base, "UID": os.getuid(), "NPM_REGISTRY": Registries.learn().env.get("npm_config_registry")}
+    mirrors = Registries.learn().env
+    given = {
+        "BASE": base,
+        "UID": os.getuid(),
+        "NPM_REGISTRY": mirrors.get("npm_config_registry"),
+        "PIP_INDEX_URL": mirrors.get("PIP_INDEX_URL"),
+    }
     arguments = [f"--build-arg={name}={value}" for name, value in given.items() if value]
     arguments += [f"--build-arg={name}" for name in _PROXIES if name in os.environ]
     with tempfile.TemporaryDirectory(prefix="nightloop-image-") as context:

@@ -39,6 +39,7 @@ class PlanSource(Source):
         self.key, self.title = plan_key(plan.path), title
         self.checks, self.instructions, self.protected = plan.checks, _instructions(plan), (plan.path.resolve(),)
         self._plan, self._patience, self._selection = plan, patience, selection
+        self.tasks_have_checks = plan.tasks_have_checks
         self._ordering = None if plan.has_dependencies else ordering
         self._unreadable: Problem | None = None
         ids = [entry.task.id for entry in plan.entries]

@@ -18,6 +18,7 @@ class Source(Protocol):
     title: str
     instructions: str  # the same for every task
     checks: tuple[str, ...] = ()
+    tasks_have_checks: bool = False  # each has one of its own
     protected: tuple[Path, ...] = ()  # the agent's edits to these are dropped
 
     def outstanding(self, state: State) -> Sequence[Task]:

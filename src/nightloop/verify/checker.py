@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -22,7 +22,15 @@ class Checker:
     """Made for one attempt at a task, or for what comes before the tasks."""
 
     def __init__(
-        self, sandbox: Sandbox, workspace: Workspace, journal: Journal, *, task: str, folder: str, timeout: float
+        self,
+        sandbox: Sandbox,
+        workspace: Workspace,
+        journal: Journal,
+        *,
+        task: str,
+        folder: str,
+        timeout: float,
+        on_checkout: Callable[[], Awaitable[None]],
     ) -> None:
         self.sandbox = sandbox
         self.workspace = workspace
@@ -30,6 +38,7 @@ class Checker:
         self.task = task
         self.folder = folder
         self.timeout = timeout
+        self._on_checkout = on_checkout
         self._tree = ""  # the one in the workspace
         self._ran: tuple[str, ...] = ()  # on that tree, since it was checked out
 
@@ -75,6 +84,8 @@ class Checker:
     ) -> None:
         failed = run.results.failed
         tests_excused = len(failed & (excused or set()))
+        new_failures = (run.results.tests[name] for name in sorted(failed - (excused or set())))
+        first = next((test for test in new_failures if test.detail), None)
         self.journal.write(
             ev.CheckEnded(
                 task=self.task,
@@ -88,6 +99,7 @@ class Checker:
                 files=files,
                 again=again,
                 repeat=repeat,
+                first_failure=f"{first.detail}\nin {first.id}" if first and gates else "",
                 tests_passed=len(run.results.passed),
                 tests_failed=len(failed) - tests_excused,
                 tests_excused=tests_excused,
@@ -106,6 +118,7 @@ class Checker:
 
     async def _check_out(self, base: Position, tree: str) -> None:
         await self.workspace.check_out(Work(base, tree))
+        await self._on_checkout()
         self._tree = tree
         self._ran = ()
 

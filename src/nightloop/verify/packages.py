@@ -46,4 +46,6 @@ async def _undeclared(candidate: Candidate) -> list[str]:
     listed = await checker.sandbox.run(
         python_script(checker.sandbox, _UNDECLARED, f"{store}/packages", f"{store}/new-packages")
     )
+    if listed.code:
+        candidate.evidence.doubts.append("It installed packages, and whether they are declared could not be told.")
     return [one_line(name, 100) for name in listed.output.splitlines()]

@@ -54,11 +54,11 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
             yield line(one_line(event.text, 100), "quiet")
         case ev.CheckEnded() if not event.repeat:
             told = how_it_went(event)
-            what = "Stop hook" if event.role == "hook" else f"{event.role} `{one_line(event.command, 60)}`"
+            what = "Stop hook" if event.role == "hook" else f"{event.role} `{one_line(event.command, 90)}`"
             took = f" ({duration(event.seconds)})" if event.seconds else ""
             yield line(f"{what} {told.text}{took}", "warning" if told.tone == "bad" else "quiet")
             if told.tone == "bad" and event.role in ("check", "hook") and not event.again:
-                output = gist(event.output, detail.most_lines) if detail.most_lines else event.output
+                output = gist(event.cause, detail.most_lines) if detail.most_lines else event.output
                 yield from indented(output, MARGIN + 2, "quiet")
         case ev.Reviewed():
             verdict = "passed" if event.passed else "failed"

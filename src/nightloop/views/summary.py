@@ -75,7 +75,7 @@ def _parked(task: TaskState, kind: str) -> Need:
     failed = task.failed_check if kind == "Failed" else None
     recover = f"git cherry-pick --no-commit {shlex.quote(task.ended.ref)}" if task.ended.ref else ""
     detail = "\n".join([task.ended.reason, *task.for_user])
-    return Need(kind, task.title, detail, failed.output if failed else "", recover, task.id)
+    return Need(kind, task.title, detail, failed.cause if failed else "", recover, task.id)
 
 
 def totals(state: State) -> str:

@@ -21,3 +21,7 @@ PACKAGES = ("node_modules", ".venv", "venv", "vendor", "deps", "Pods")
 DEPENDENCIES = (*PACKAGES, ".yarn", ".pnp.*", "*.egg-info", "_version.py")
 # Too large to copy in, and too slow to build again for each task.
 BUILD_CACHES = ("target", ".gradle", ".tox", ".nox", ".mypy_cache", ".next", ".turbo", "_build", ".build", ".zig-cache")
+# Those that a task may add to a project that had none.
+MANIFESTS = ("package.json", "package-lock.json", "pyproject.toml", "requirements.txt", "uv.lock")
+# Made by the set-up that is detected for CMake.
+DETECTED_BUILDS = ("cmake-build",)

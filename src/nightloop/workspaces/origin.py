@@ -53,7 +53,7 @@ class Origin:
         return survey.snapshot(self.git, self.untracked)
 
     def protects(self, path: str) -> bool:
-        return path in self._protected or path.rpartition("/")[2] == PROJECT_FILE
+        return path in self._protected or path.rpartition("/")[2] in (PROJECT_FILE, survey.WORKTREE_INCLUDE)
 
     @functools.cached_property
     def empty_tree(self) -> str:
@@ -87,12 +87,18 @@ class Origin:
             return self._seed
 
     def stamps(self) -> list[tuple[str, int]]:
-        """Of the user's own dependencies that come along."""
+        """Of the user's own dependencies that come along, and the files that they have asked for."""
         root = self.project.root
-        ours = (
-            path for path in survey.ignored(self.git) if survey.is_dependency(root, path) and self._usable(root / path)
-        )
-        return [(path, survey.stamp(root / path)) for path in ours if survey.is_named(path, PACKAGES)]
+        return [
+            (path, survey.stamp(root / path))
+            for path in survey.ignored(self.git)
+            if survey.is_named(path, self._named) or (survey.is_named(path, PACKAGES) and self._usable(root / path))
+        ]
+
+    def included(self) -> str:
+        """What to say of the files that the repository, rather than the user, has asked for."""
+        paths = list(survey.worktree_includes(self.git, self.secrets))
+        return f"Copied in for {survey.WORKTREE_INCLUDE}: {some(paths, 10)}" if paths else ""
 
     def append_to_work_log(self, text: str) -> None:
         log = self.project.root / self.work_log

@@ -36,6 +36,7 @@ class SavedEnvironment:
         self._made_from = made_from
         self._manifests = manifests
         self._folder_for = functools.lru_cache(8)(self._find_folder)
+        self._since = time.time()
         self.saves_setup = saves_setup
 
     @property
@@ -55,6 +56,14 @@ class SavedEnvironment:
         self.saves_setup = False
         for name in (SETUP, BUILD):
             (self.current / name).unlink(missing_ok=True)
+
+    def forget_earlier_setup(self) -> bool:
+        """Whether an earlier run had left any."""
+        files = [file for file in (self.current / SETUP, self.current / BUILD) if file.exists()]
+        earlier = [file for file in files if file.stat().st_mtime < self._since and file.stat().st_size > 1]
+        for file in earlier:
+            file.unlink()
+        return bool(earlier)
 
     def carry_over(self, tree: str, pending: Sequence[Path]) -> list[Path]:
         """For a task that lands as that tree: it passed with these packages. Returns where its parcels are now."""

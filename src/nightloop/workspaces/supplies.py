@@ -43,7 +43,7 @@ class Supplies:
         self._opened = set((await run_script(self._sandbox, "opened")).split())
 
     async def open_parcels(self) -> bool:
-        parcels = [*self.saved.parcels(), *sorted(self._parcels.glob("*.landed"))]  # version 1 kept them with the run
+        parcels = sorted([*self.saved.parcels(), *self._parcels.glob("*.landed")], key=lambda parcel: parcel.name)
         new = [parcel for parcel in parcels if _identity(parcel) not in self._opened]
         for parcel in new:
             await run_script(self._sandbox, "unpack", _identity(parcel), stdin=_content(parcel))
@@ -88,9 +88,11 @@ class Supplies:
             notices.append(Notice("dropped", some(edited, 10)))
         self.wrecked |= "wrecked" in changed
         written = [line.removeprefix("written ./") for line in changed if line.startswith("written ")]
+        is_patch = bool(written) and not any(map(_INSTALLERS_MARK.search, written))
         if written or "removed" in changed:
-            await self._receive(self._parcels / f"{time.time_ns()}-{task}.pending", "pack")
-        if written and not any(map(_INSTALLERS_MARK.search, written)):
+            kind = "patch" if is_patch else "install"
+            await self._receive(self._parcels / f"{time.time_ns()}{kind}-{task}.pending", "pack")
+        if is_patch:
             notices.append(Notice("patched", some(written)))
         return notices
 
@@ -98,6 +100,9 @@ class Supplies:
         return sorted(parcel for parcel in self._parcels.glob("*.pending") if parcel.stem.partition("-")[2] == task)
 
     def share(self, task: str, tree: str) -> None:
+        """A patch by hand is in no commit, so it must not prop up later runs."""
+        for patch in (parcel for parcel in self.pending(task) if parcel.name.partition("-")[0].endswith("patch")):
+            self._opened.add(_identity(patch.rename(self._parcels / f"{time.time_ns()}.landed")))
         self._opened.update(map(_identity, self.saved.carry_over(tree, self.pending(task))))
 
     async def _receive(self, parcel: Path, *arguments: str) -> None:

@@ -12,6 +12,7 @@ from nightloop.git import Entry, Git
 from nightloop.secrecy import Secrets
 from nightloop.workspaces.kinds import DEPENDENCIES, NEVER_COMMITTED
 
+WORKTREE_INCLUDE = ".worktreeinclude"
 LARGEST_UNTRACKED = 20 << 20  # larger ones are copied beside git, so as not to swell the user's repository
 _NOT_WORK = [
     f"--exclude={name}" for name in (*NEVER_COMMITTED, "**/.claude/settings.local.json", "**/.claude/worktrees")
@@ -101,15 +102,16 @@ def extras(
     chosen = {*files.large, *(path for path in (*candidates, *files.withheld) if is_named(path, named))}
     chosen |= {path for path in map(os.path.normpath, named) if inside(path, candidates) and (git.root / path).exists()}
     chosen |= {path for path in candidates if is_dependency(git.root, path) and usable(git.root / path)}
-    chosen.update(_worktree_includes(git, candidates, secrets))
+    chosen.update(worktree_includes(git, secrets))
     return sorted(path for path in chosen if chosen.isdisjoint(map(str, Path(path).parents)))
 
 
-def _worktree_includes(git: Git, ignored_paths: list[str], secrets: Secrets) -> Iterator[str]:
+def worktree_includes(git: Git, secrets: Secrets) -> Iterator[str]:
     """The ignored files that the project wants in every copy of itself."""
-    if not (git.root / ".worktreeinclude").is_file():
+    if not (git.root / WORKTREE_INCLUDE).is_file():
         return
-    for listed in git.paths("ls-files", "--others", "--ignored", "--directory", "--exclude-from=.worktreeinclude"):
+    ignored_paths = ignored(git)
+    for listed in git.paths("ls-files", "--others", "--ignored", "--directory", f"--exclude-from={WORKTREE_INCLUDE}"):
         path = listed.rstrip("/")
         is_ignored = path in ignored_paths or inside(path, ignored_paths)
         if is_ignored and not any(is_dependency(git.root, str(each)) for each in (path, *Path(path).parents[:-1])):

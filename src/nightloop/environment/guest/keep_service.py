@@ -1,5 +1,6 @@
 """Runs in the sandbox: starts a service, says how that went in one line of JSON, and lives for as long as it does.
 
+Each byte on stdin is answered with another line, after starting it again if the project's code has changed.
 Arguments: the command, and the most seconds to wait for it to listen.
 """
 
@@ -9,7 +10,10 @@ import contextlib
 import ctypes
 import json
 import os
+import re
+import select
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +21,8 @@ import time
 
 PR_SET_CHILD_SUBREAPER = 36
 SETTLED_AFTER = 1.2  # a script may start its server, and then fill it
+INTERPRETER = re.compile(r"(python|pypy|node|deno|bun|ruby|php|java|dotnet|beam)[\w.]*")
+SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|vue|svelte|html|rb|php|java|kt|cs|exs?|go|rs|c|cc|cpp|h)$")
 
 
 def table(name: str) -> list[list[str]]:
@@ -70,19 +76,64 @@ def wait_until_ready(sockets_before: set[str], patience: float) -> str:
     return "ended"
 
 
-def main(command: str, patience: str) -> None:
-    if sys.platform == "linux":  # a server that goes into the background stays ours, and so is spared
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def runs_the_projects_code(sockets: set[str]) -> bool:
+    """By the process that listens, since a database may be started by a script of the project's too."""
+    for pid in descendants():
+        with contextlib.suppress(OSError):
+            files = {os.readlink(file.path) for file in os.scandir(f"/proc/{pid}/fd")}
+            is_here = f"{os.readlink(f'/proc/{pid}/cwd')}/".startswith(f"{os.getcwd()}/")
+            program = os.readlink(f"/proc/{pid}/exe")
+            is_installed = not program.startswith((os.getcwd(), "/tmp/", "/var/cache/"))
+            if is_here and files & {f"socket:[{each}]" for each in sockets}:
+                return not is_installed or bool(INTERPRETER.fullmatch(os.path.basename(program)))
+    return False
+
+
+def has_changed_since(moment: float) -> bool:
+    listing = subprocess.run(["git", "ls-files", "-z"], capture_output=True).stdout
+    sources = (path for path in os.fsdecode(listing).split("\0") if SOURCE.search(path) and os.path.exists(path))
+    return any(os.stat(path).st_ctime >= moment for path in sources)
+
+
+def start(command: str, patience: float) -> bool:
+    """Returns whether it runs the project's code."""
     sockets_before = listening()
     with tempfile.TemporaryFile() as log:
         shell = shutil.which("bash") or "/bin/sh"
         subprocess.Popen([shell, "-c", command], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        state = wait_until_ready(sockets_before, float(patience))
+        state = wait_until_ready(sockets_before, patience)
         output = os.pread(log.fileno(), 2000, max(0, log.tell() - 2000)).decode(errors="replace")
-    print(json.dumps({"state": state, "output": output}), flush=True)
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            os.wait()
+    is_projects = runs_the_projects_code(listening() - sockets_before)
+    print(json.dumps({"state": state, "output": output, "runs_project": is_projects}), flush=True)
+    return is_projects
+
+
+def stop() -> None:
+    while not has_ended():
+        for pid in descendants() - {os.getpid()}:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+
+
+def main(command: str, patience: str) -> None:
+    if sys.platform == "linux":  # a server that goes into the background stays ours, and so is spared
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    started = time.time()
+    is_projects = start(command, float(patience))
+    # The project's own server may fail on one tree and start on the next.
+    while is_projects or not has_ended():
+        is_asked = select.select([0], [], [], 0.1)[0]
+        if not is_asked:
+            continue
+        if not os.read(0, 1):
+            return
+        if has_ended() or has_changed_since(started):
+            stop()
+            started = time.time()
+            start(command, float(patience))
+        else:
+            print("{}", flush=True)
 
 
 if __name__ == "__main__":

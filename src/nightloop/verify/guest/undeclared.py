@@ -58,12 +58,23 @@ def node(files: list[str], new: set[str], tracked: list[str]) -> set[str]:
     return importable - reachable(declared, needs)
 
 
+def is_declared(name: str, metadata: str, words: str) -> bool:
+    """By a line or a string that starts with its name and pins no other version, or by the address it came from."""
+    version = canonical(metadata.rpartition(".dist-info")[0].rpartition("-")[2])
+    requirement = rf"""(?:^[ \t-]*|["'=/] *){re.escape(name)}(?!\w|-[a-z])(?:\[.*?])? *(?:== *([\w-]+)(?![\w*-]))?"""
+    pins = re.findall(requirement, words, re.M)
+    if any(not pin or f"{version}-0-0-".startswith(f"{pin}-") for pin in pins):
+        return True
+    source = re.search(r'"url": *"\w+://([^"]+)', text_of(metadata.replace("METADATA", "direct_url.json")))
+    return bool(source and canonical(source[1]) in words)
+
+
 def python(files: list[str], new: set[str], tracked: list[str]) -> set[str]:
     matches = ((path, PYTHON_PACKAGE.search(path)) for path in files)
     packages = {path: canonical(found[1]) for path, found in matches if found}
     manifests = "\n".join(text_of(path) for path in tracked if PYTHON_MANIFEST.search(path))
     words = canonical(re.sub(r"(^|\s)#.*", "", manifests))
-    declared = {name for name in packages.values() if re.search(rf"(?<![\w-]){re.escape(name)}(?!\w|-[a-fh-z])", words)}
+    declared = {name for path, name in packages.items() if is_declared(name, path, words)}
     needs: dict[str, set[str]] = {}
     for path, name in packages.items():
         may_have_extras = path in new or f"{name}[" in words or "extras" in words
