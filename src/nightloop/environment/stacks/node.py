@@ -108,10 +108,19 @@ class _Package:
             installs=(install,) if install else (),
             checks=tuple(filter(None, (*lint, self._command(BUILD), test))),
             optional=lint,
-            env=self._manager.env,
+            env=self._env(),
             has_tests=bool(tests),
             runs_tests=bool(test),
         )
+
+    def _env(self) -> dict[str, str]:
+        """pnpm would fetch the very release that is named, and stop if a mirror has it unsigned."""
+        is_same_major = self._named is not None and self._named[3] == PNPM.version
+        is_strict = "pnpm" in table(self._manifest, "engines")
+        if self._tool == PNPM.program and is_same_major and not is_strict:
+            # In capitals, since pnpm blanks the other form for a script that calls it again.
+            return PNPM.env | {"NPM_CONFIG_MANAGE_PACKAGE_MANAGER_VERSIONS": "false"}
+        return self._manager.env
 
     def _choose_manager(self) -> Manager:
         managers = (PNPM, YARN, NPM)

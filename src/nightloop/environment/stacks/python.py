@@ -1,13 +1,13 @@
 """The Python stacks: uv, Poetry and pip, each with or without Django."""
 
 import os
-import shlex
 from pathlib import Path
 
 from msgspec import Struct
 
 from nightloop.environment.stacks.folder import Folder, table
 from nightloop.environment.stacks.python_dependencies import Dependencies
+from nightloop.environment.stacks.python_django import django_checks
 from nightloop.environment.stacks.python_install import Installer, installer_for, new_environment
 from nightloop.environment.stacks.python_tests import find_manage_py, find_tests, test_command
 from nightloop.environment.stacks.recipe import Install, Recipe
@@ -122,18 +122,18 @@ def _lint(folder: Folder, installer: Installer, own: Path | None) -> list[str]:
         is_there = own is None or _has_program(folder, own, linter.program)
         has_section = folder.says(linter.section, _SHARED_SETTINGS)
         if is_declared and is_there and (has_section or folder.present(*linter.own_files)):
-            commands.append(linter.command + _targets(folder, linter))
-    manage_py = find_manage_py(folder)
-    if manage_py:
-        commands.append(f"python3 {shlex.quote(manage_py)} makemigrations --check --dry-run")
-    return commands
+            commands.append(linter.command + _arguments(folder, linter))
+    return commands + django_checks(folder)
 
 
-def _targets(folder: Folder, linter: Linter) -> str:
-    """mypy must be told what to look at, unless its settings say."""
+def _arguments(folder: Folder, linter: Linter) -> str:
+    settings = (*_SHARED_SETTINGS, *linter.own_files)
+    if linter.program == "ruff" and folder.says(r"^fix *= *true", settings):
+        return " --no-fix"  # or the check would rewrite files, and pass
     if linter.program != "mypy":
         return ""
+    # mypy must be told what to look at, unless its settings say.
     section = r"^\[(tool\.)?mypy](\n(?!\[).*)*?\n(files|packages|modules) *="
-    if folder.says(section, (*_SHARED_SETTINGS, *linter.own_files)):
+    if folder.says(section, settings):
         return ""
     return " src" if folder.matching(r"src/.*\.py") else " ."
