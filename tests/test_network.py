@@ -81,6 +81,16 @@ def test_pip_installs_from_the_users_own_mirror_and_its_file_host(lab, web):
     assert seen == "tiny works" and {notice["kind"] for notice in lab.events("Notice")} == {"info"}
 
 
+def test_with_a_uv_lock_the_file_host_is_reached_without_a_visit_to_the_index(lab, web):
+    files = web(lambda _: b"{}", FURTHER)
+    index = web(lambda _: f'<a href="{files.url}/tiny-1-py3-none-any.whl">tiny</a>'.encode(), ELSEWHERE)
+    lab.write({".config/pip/pip.conf": f"[global]\nindex-url = {index.url}/simple\n"}, lab.home)
+    lab.env["PATH"] += f":{BIN}"
+    assert "may not reach" in lab.inside(f"curl -s {files.url}/tiny.whl")
+    lab.write({"uv.lock": ""})
+    assert lab.inside(f"curl -s {files.url}/tiny.whl") == "{}"
+
+
 def test_npm_installs_from_the_users_registry_and_not_from_the_projects(lab, web):
     buffer, manifest = io.BytesIO(), b'{"name": "tiny", "version": "1.0.0"}'
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:

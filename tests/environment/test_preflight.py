@@ -81,7 +81,7 @@ def test_a_refused_host_is_named(lab, web):
     check = ("--check", f"curl -fsS {server.url}/")
     named = cure(lab("run", *check).expect(2))
     assert named == ["--allow-host", server.address]
-    lab("run", *check, *named).expect(0)
+    assert "Needs you" not in lab("run", *check, *named).expect(0).out
 
 
 def test_a_check_that_fails_without_a_word_is_read_for_what_it_needs(lab):

@@ -54,7 +54,7 @@ class Outfitter:
                 sandbox.env |= agent.access.env
             if self._network:
                 sandbox.env = {"LANG": "C.UTF-8", **_UNATTENDED, **sandbox.env}
-                await self._network.connect(sandbox)
+                await self._network.connect(sandbox, spec.project)
                 for agent in (each for each in self._agents if each.home_folder):
                     await _settle_in(sandbox, agent)
             sandbox.env |= self._forwarded

@@ -57,7 +57,7 @@ class Preflight:
     async def inspect(self, checker: Checker, baseline: Evidence) -> None:
         self.is_due = False
         runs = [baseline.checks[command] for command in self._environment.checks]
-        for run in runs:
+        for run in sorted(runs, key=self._may_fail):  # a refusal needs no warnings before it
             fault = self._fault(run, runs)
             if not fault and not run.results.failed:
                 continue

@@ -74,6 +74,8 @@ class State(Struct):
         match event:
             case ev.RunStarted():
                 self.start, self.began_at, self.end = event, self.began_at or event.at, None
+                if not self.tasks:  # they were about a start that was refused, and may have been cured
+                    self.notices.clear()
             case ev.Based():
                 self.based, self.tip, self.followed, self.diverted = event, event.position, event.position, None
             case ev.Listed():

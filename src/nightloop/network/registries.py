@@ -117,6 +117,10 @@ class Registries:
             if program in programs:
                 self._rules.update(map(HostRule, hosts))
 
+    def expect_direct_downloads(self) -> None:
+        """From a lock file, uv fetches an index's files without ever asking the index."""
+        self._visited.update(urlsplit(url).hostname or "" for url in self._indexes)
+
     def add_image(self, answers: Answers) -> None:
         self._allow(answers)
         self._tell({_NPM: answers.get(_NPM, [])})  # each of the others speaks only for itself

@@ -15,6 +15,7 @@ from nightloop.network.registries import FROM_IMAGE, Registries
 from nightloop.network.rules import HostRule
 from nightloop.network.wire import Channel, splice
 from nightloop.sandboxes.backend import CACHE_ENV
+from nightloop.sandboxes.caches import Manifests
 from nightloop.sandboxes.sandbox import Sandbox, Service
 from nightloop.sandboxes.transfer import put_default, put_files, put_shared
 from nightloop.settings import Settings
@@ -36,8 +37,10 @@ class Network:
         local = [HostRule.parse(url) for url in self._registries.urls if urlsplit(url).hostname in LOOPBACK]
         self._forwarded = {rule.port: rule.pattern for rule in (*local, *rules) if rule.exact and rule.port}
 
-    async def connect(self, sandbox: Sandbox) -> None:
+    async def connect(self, sandbox: Sandbox, project: Path) -> None:
         self._allow_its_tools(sandbox.env.pop(FROM_IMAGE, None))
+        if Manifests(project).find("uv.lock"):
+            self._registries.expect_direct_downloads()
         for port, host in self._forwarded.items():
             await sandbox.listen(_forward(Destination(host, port)), port)
         proxy_port = await sandbox.listen(self._proxy)

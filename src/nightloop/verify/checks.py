@@ -1,6 +1,8 @@
 """The project's checks must do no worse than on the base, and the task's own must pass."""
 
 import os
+import re
+from collections import Counter
 
 from nightloop.journal.events import Position, Work
 from nightloop.outcomes import Rejected
@@ -14,6 +16,7 @@ from nightloop.verify.failures import Failure, best_of, failure, flaky_in, liste
 from nightloop.verify.gate import Candidate, Gate, Rewritten
 
 MOST_REWRITES = 2  # some formatters need a second pass
+_ERROR = re.compile(r"\b\w*(?:Error|Exception): .*")
 
 
 class Checks(Gate):
@@ -131,8 +134,14 @@ class Checks(Gate):
 def _report_known_failures(checker: Checker, run: CheckRun) -> None:
     failed = run.results.failed
     if failed and run.works:
-        how_many = count(len(failed), "test")
-        checker.notice("warning", f"Already failing, so no task is blamed for {how_many}: {listed(failed)}")
+        said = f"Already failing, so no task is blamed for {count(len(failed), 'test')}: {listed(failed, 5)}"
+        checker.notice("warning", "\n".join([said, *_commonest_error(run)]))
+
+
+def _commonest_error(run: CheckRun) -> list[str]:
+    details = (test.detail for test in run.results.tests.values())
+    errors = Counter(one_line(found[-1]) for found in map(_ERROR.findall, details) if found)
+    return [f"Most often: {error}" for error, times in errors.most_common(1) if times > 1]
 
 
 def _rejection(candidate: Candidate, found: Failure) -> Rejected:

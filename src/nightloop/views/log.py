@@ -9,7 +9,7 @@ from nightloop.journal.state import State
 from nightloop.text import gist, one_line
 from nightloop.units import clock, count, duration
 from nightloop.views.checks import how_it_went
-from nightloop.views.lines import Line, Style, indented, money
+from nightloop.views.lines import Line, Style, indented, is_terminal, money
 from nightloop.views.notices import describe
 
 MARGIN = 11
@@ -52,6 +52,8 @@ def log_lines(event: ev.AnyEvent, state: State, detail: Detail) -> Iterator[Line
             yield from indented(rest, MARGIN, style, last=None if event.kind == "say" else detail.most_lines)
         case ev.Step() if event.kind in detail.brief:
             yield line(one_line(event.text, 100), "quiet")
+        case ev.CheckStarted(task="") if not is_terminal():  # where nothing else shows that it is still going
+            yield line(f"running `{one_line(event.command, 90)}`", "quiet")
         case ev.CheckEnded() if not event.repeat:
             told = how_it_went(event)
             what = "Stop hook" if event.role == "hook" else f"{event.role} `{one_line(event.command, 90)}`"

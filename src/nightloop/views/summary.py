@@ -125,7 +125,7 @@ def summary_lines(state: State, most: int = 20) -> Iterator[Line]:
 
 def _need_lines(need: Need) -> Iterator[Line]:
     if need.kind == "Note":
-        yield Line(f"  ! {one_line(need.title, 400)}" + (f" ({need.task})" if need.task else ""), "warning")
+        yield Line(f"  ! {one_line(need.title, 600)}" + (f" ({need.task})" if need.task else ""), "warning")
         return
     mark = {"Question": "?", "Failed": "✗"}.get(need.kind, "!")
     yield Line(f"  {mark} {need.kind}: {one_line(need.title)}", "bad" if need.kind == "Failed" else "warning")
