@@ -71,6 +71,10 @@ def test_json_is_passed_on_and_the_cache_works(go):
     assert recorded.outcomes == {"example.com/m/b.TestGood": "passed"}
 
 
+def test_a_run_for_comparison_takes_nothing_from_the_cache(go):
+    assert "(cached)" not in go("go test ./b; go test ./b", keep_going=True).output
+
+
 def test_packages_that_fail_outside_any_test_are_broken(go):
     files = {
         "x/build/x_test.go": source("x", "func TestX(t *testing.T) { missing() }"),

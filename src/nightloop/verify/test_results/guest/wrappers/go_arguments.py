@@ -38,6 +38,9 @@ class GoArguments:
         if keep_going and self.has("failfast"):
             self._added.append("-failfast=false")
         self._read(words)
+        # Such a run asks how things stand now, and a cached pass would hide an outside breakage.
+        if keep_going and "count" not in self._flags:
+            self._added.append("-count=1")
 
     @property
     def runs_tests(self) -> bool:
