@@ -120,32 +120,9 @@ def carry_out(
         journal.views += [stack.enter_context(display) for display in displays]
         journal.views.append(notify.notifier(settings))
         stack.enter_context(stay_awake())
-        journal.write(
-            ev.RunStarted(
-                version=ev.VERSION,
-                run=folder.name,
-                key=source.key,
-                title=source.title,
-                project=str(project.root),
-                sandbox=backend.name,
-                payer=" and ".join(each.access.payer for each in crew.everyone),
-                jobs=settings.jobs,
-                checks=run.checks,
-                budget=settings.budget,
-                in_place=in_place,
-                metered=crew.main.access.metered,
-                setup=environment.commands,
-                services=settings.service,
-            )
-        )
-        for fact in filter(None, facts):
-            journal.write(ev.Notice("info", fact))
-        for warning in (*warnings, *backend.warnings, *_left_out(project, environment, backend), *crew.warnings):
-            journal.write(ev.Notice("warning", warning))
-        if uncounted := [
-            each.program for each in crew.everyone if (each.access.metered or settings.budget) and not each.reports_cost
-        ]:
-            journal.write(ev.Notice("info", f"No budget covers {' or '.join(uncounted)}, which reports no dollars."))
+        journal.write(_started(run, backend.name, in_place))
+        warnings += [*backend.warnings, *_left_out(project, environment, backend), *crew.warnings]
+        _announce(run, facts, warnings)
 
         def worker(number: int) -> Worker:
             return Worker(number, run, outfitter, workspace, folder / "workers" / str(number))
@@ -154,6 +131,36 @@ def carry_out(
     if not in_place and not job:  # only a run has the project to itself
         saved.remove_others()
     return ended.code
+
+
+def _started(run: Run, sandbox: str, in_place: bool) -> ev.RunStarted:
+    return ev.RunStarted(
+        version=ev.VERSION,
+        run=run.journal.folder.name,
+        key=run.source.key,
+        title=run.source.title,
+        project=str(run.project.root),
+        sandbox=sandbox,
+        payer=" and ".join(each.access.payer for each in run.crew.everyone),
+        jobs=run.settings.jobs,
+        checks=run.checks,
+        budget=run.settings.budget,
+        in_place=in_place,
+        metered=run.crew.main.access.metered,
+        setup=run.environment.commands,
+        services=run.settings.service,
+    )
+
+
+def _announce(run: Run, facts: list[str], warnings: list[str]) -> None:
+    for fact in filter(None, facts):
+        run.journal.write(ev.Notice("info", fact))
+    for warning in warnings:
+        run.journal.write(ev.Notice("warning", warning))
+    billed = [each for each in run.crew.everyone if each.access.metered or run.settings.budget]
+    uncounted = " or ".join(each.program for each in billed if not each.reports_cost)
+    if uncounted:
+        run.journal.write(ev.Notice("info", f"No budget covers {uncounted}, which reports no dollars."))
 
 
 def _saved_environment(

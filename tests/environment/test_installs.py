@@ -43,6 +43,17 @@ def test_one_install_serves_every_worker_and_every_night_until_the_manifest_chan
     assert len(setups(lab)) == 1
 
 
+def test_a_lock_file_that_the_user_commits_during_a_run_is_installed_from(lab):
+    def commit(request):
+        lab.write({"requirements.txt": lab.read("requirements.txt").replace("tool", "spaces"), "test_app.py": ""})
+        lab.commit("Swap a package")
+        return done()
+
+    lab.plan("Wait", "Write b\n  - check: `python -c 'import spaces' && ! python -c 'import tool'`")
+    lab.scripts["Wait"] = [bash("touch a"), commit]
+    lab("run", "--check", "true", "--retries", "0").expect(0, "2 done")
+
+
 def test_an_undeclared_package_goes_back_to_the_agent(lab):
     lab.plan("Add")
     lab.scripts["Add"] = [bash(f"{INSTALL}; {USES_IT}"), done(), bash(DECLARES_IT), done()]

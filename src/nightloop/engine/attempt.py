@@ -57,6 +57,7 @@ async def _let_agent_work(run: Run, worker: Worker, task: Task, progress: TaskSt
         if not run.publishing or run.publishing.done():  # otherwise a task has only just landed, and caught up
             async with run.moving_tip:
                 await catch_up(run, worker)
+        await worker.open_current()
         run.journal.write(ev.Saved(task.id, await worker.workspace.begin(run.state.tip)))
     assert progress.work
     if not progress.unsaved:

@@ -63,13 +63,13 @@ def _has_task(run: Run, worker: Worker) -> bool:
 @contextlib.asynccontextmanager
 async def _unspoilt(run: Run, worker: Worker) -> AsyncIterator[Checker]:
     """What a task under way has installed, or left in /tmp, must not pass for the base's."""
-    if _has_task(run, worker) and worker.workspace.is_copy and gate.commands_of(run.gates):
+    if not _has_task(run, worker):
+        await worker.open_current()
+        yield worker.checker()
+    elif worker.workspace.is_copy and gate.commands_of(run.gates):
         async with worker.spare("") as checker:
             yield checker
     else:
-        supplies = worker.workspace.supplies if worker.has_files else None
-        if supplies and run.environment.commands and supplies.saved.wants_setup:
-            await worker.discard()  # the user has changed the lock files
         await worker.open()
         yield worker.checker()
 

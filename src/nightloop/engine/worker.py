@@ -73,6 +73,13 @@ class Worker:
         except FilesUnusable as error:
             raise Problem(f"Could not copy the project into the sandbox: {error}", "Run `nightloop doctor`.") from None
 
+    async def open_current(self) -> None:
+        """For between tasks, when the files may be thrown away: the user may have changed the lock files."""
+        supplies = self.workspace.supplies if self.has_files else None
+        if supplies and supplies.is_stale:
+            await self.discard()
+        await self.open()
+
     async def _prepare(self) -> None:
         if not await self.attach() and not self._disk_is_new:  # a crash cut its filling short
             await self.discard()

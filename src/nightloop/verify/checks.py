@@ -1,6 +1,5 @@
 """The project's checks must do no worse than on the base, and the task's own must pass."""
 
-import os
 import re
 from collections import Counter
 
@@ -14,8 +13,8 @@ from nightloop.verify.checker import Checker
 from nightloop.verify.evidence import CheckRun, Evidence
 from nightloop.verify.failures import Failure, best_of, failure, flaky_in, listed
 from nightloop.verify.gate import Candidate, Gate, Rewritten
+from nightloop.verify.rewrites import Rewrites
 
-MOST_REWRITES = 2  # some formatters need a second pass
 _ERROR = re.compile(r"\b\w*(?:Error|Exception): .*")
 
 
@@ -23,7 +22,7 @@ class Checks(Gate):
     def __init__(self, blame: Blame) -> None:
         self.commands = blame.checks
         self._blame = blame
-        self._never_settle: set[str] = set()  # files that differ after every run, like a log
+        self._rewrites = Rewrites()
 
     async def measure(self, checker: Checker, tip: Position, baseline: Evidence) -> None:
         worked = any(baseline.checks[command].works for command in self.commands if command in baseline.checks)
@@ -43,13 +42,13 @@ class Checks(Gate):
         for command in self._blame.commands(candidate):
             if not candidate.runs(command):
                 await self._blame.run(candidate, command)
-                if rewritten := await self._take_rewrites(candidate, candidate.runs(command)[-1]):
+                if rewritten := await self._rewrites.take(candidate, candidate.runs(command)[-1]):
                     return rewritten
             if found := await self._confirmed_failure(candidate, command):
                 return _rejection(candidate, found)
             if rejected := self._accept(candidate, command):
                 return rejected
-        if rewritten_files := sorted(set(candidate.rewrites) - self._never_settle):
+        if rewritten_files := sorted(set(candidate.rewrites) - self._rewrites.never_settle):
             candidate.evidence.facts.append(f"The checks themselves rewrote: {some(rewritten_files, 20)}")
         return None
 
@@ -79,30 +78,6 @@ class Checks(Gate):
         if unchanged and not attempt.task.checks:
             for command in self.commands:
                 candidate.runs(command)[:] = [candidate.baseline.checks[command]]
-
-    async def _take_rewrites(self, candidate: Candidate, run: CheckRun) -> Rewritten | None:
-        workspace, work = candidate.checker.workspace, candidate.work
-        if not candidate.change.paths:
-            return None
-        written = await workspace.rewritten(work)
-        rewritten = {path for path, (old, _) in written.items() if old.exists} - self._never_settle
-        if not rewritten:
-            return None
-        # A generator's new files belong with those that it rewrote. What tests leave lying about does not.
-        folders = set() if run.results.runners else set(map(os.path.dirname, rewritten))
-        generated = {path for path, (old, _) in written.items() if not old.exists and os.path.dirname(path) in folders}
-        files = {}
-        for path in rewritten | (generated - self._never_settle):
-            versions = candidate.rewrites.setdefault(path, [])
-            versions.append(written[path].old)
-            files[path] = written[path].new
-            if len(versions) > MOST_REWRITES:
-                self._never_settle.add(path)
-                files[path] = versions[0]
-        if restless := files.keys() & self._never_settle:
-            said = "The checks write something new into these at every run, which is left out of the commits"
-            candidate.checker.notice("warning", f"{said}: {some(sorted(restless))}")
-        return Rewritten(await workspace.tree_with(work.tree, files))
 
     async def _confirmed_failure(self, candidate: Candidate, command: str) -> Failure | None:
         while True:

@@ -50,6 +50,12 @@ class Supplies:
             self._opened.add(_identity(parcel))
         return bool(new)
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether it was set up for other manifests or flags than today's."""
+        opened = {name for name in self._opened if name.startswith(SETUP)}
+        return bool(opened - set(map(_identity, self.saved.parcels())))
+
     async def restore(self) -> bool:
         """Whether that included an earlier set-up."""
         setup = [parcel for parcel in self.saved.parcels() if parcel.name == SETUP]

@@ -1,0 +1,46 @@
+"""What a check writes over, as a formatter does, becomes part of the change."""
+
+import os
+
+from nightloop.git import Difference
+from nightloop.text import some
+from nightloop.verify.evidence import CheckRun
+from nightloop.verify.gate import Candidate, Rewritten
+
+MOST_REWRITES = 2  # some formatters need a second pass
+
+
+class Rewrites:
+    def __init__(self) -> None:
+        self.never_settle: set[str] = set()  # files that differ after every run, like a log
+
+    async def take(self, candidate: Candidate, run: CheckRun) -> Rewritten | None:
+        """Right after that run."""
+        if not candidate.change.paths:
+            return None
+        workspace = candidate.checker.workspace
+        written = await workspace.rewritten(candidate.work)
+        files = {}
+        for path in self._worth_taking(written, run):
+            versions = candidate.rewrites.setdefault(path, [])
+            versions.append(written[path].old)
+            files[path] = written[path].new
+            if len(versions) > MOST_REWRITES:
+                self.never_settle.add(path)
+                files[path] = versions[0]
+        if not files:
+            return None
+        restless = sorted(files.keys() & self.never_settle)
+        if restless:
+            said = "The checks write something new into these at every run, which is left out of the commits"
+            candidate.checker.notice("warning", f"{said}: {some(restless)}")
+        return Rewritten(await workspace.tree_with(candidate.work.tree, files))
+
+    def _worth_taking(self, written: dict[str, Difference], run: CheckRun) -> set[str]:
+        """A generator's new files belong with those that it rewrote. What tests leave lying about does not."""
+        paths = written.keys() - self.never_settle
+        tracked = {path for path in paths if written[path].old.exists}
+        if run.results.runners:
+            return tracked
+        folders = set(map(os.path.dirname, tracked))
+        return {path for path in paths if os.path.dirname(path) in folders}
