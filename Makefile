@@ -20,7 +20,7 @@ ifeq ($(IS_ROOT),0)
 else
 	@$(MAKE) --silent --keep-going test-tools 2>&1 | grep -v '^g*make\[' || true
 endif
-	@$(WITH_DOCKER) $(NO_DOCKER) $(BIN)/pytest -q -n 3 --dist worksteal $(TESTS)
+	@$(WITH_DOCKER) $(NO_DOCKER) $(BIN)/pytest -q -n 4 --dist worksteal $(TESTS)
 
 test-tools: system programs agents runners engines $(basename $(wildcard stacks.mk toolchains.mk))
 

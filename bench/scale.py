@@ -3,6 +3,7 @@
 import os
 import random
 import statistics
+from itertools import pairwise
 
 from nightloop.demo.model import bash, done
 
@@ -27,12 +28,14 @@ def use_light_agent(lab, steps=0):
 
 
 def own_time(lab):
-    """From one task's end to the next, less the agent and the check."""
-    ends = [event["at"] for event in lab.events("TaskEnded")]
+    """From one task's end to the next, less the agent, the reviewer and the check."""
     calls = zip(lab.events("CallStarted"), lab.events("CallEnded"), strict=True)
-    theirs = [ended["at"] - started["at"] for started, ended in calls]
-    checks = [event["seconds"] for event in lab.events("CheckEnded") if event["task"]]
-    return statistics.median(ends[n] - ends[n - 1] - theirs[n] - checks[n] for n in range(1, len(ends)))
+    theirs = [(ended["at"], ended["at"] - started["at"]) for started, ended in calls]
+    theirs += [(event["at"], event["seconds"]) for event in lab.events("CheckEnded")]
+    ends = [event["at"] for event in lab.events("TaskEnded")]
+    return statistics.median(
+        end - start - sum(seconds for at, seconds in theirs if start < at <= end) for start, end in pairwise(ends)
+    )
 
 
 def large_repository():
@@ -72,7 +75,7 @@ def long_run():
         use_light_agent(lab)
         lab.plan(*(f"Write f{n}" for n in range(1000)))
         peaks = []
-        measure(lab, "run", "--check", "true", sample=peaks.append)
+        measure(lab, "run", "--check", "true", "--review", "never", sample=peaks.append)
         row(
             "1,000 tasks: peak memory after a tenth, and at the end",
             f"{peaks[len(peaks) // 10]:.0f} MB",
@@ -87,7 +90,7 @@ def many_workers():
         lab.init()
         use_light_agent(lab, steps=20)
         lab.plan("(Completed) Start", *(f"Write f{n}\n  - after: start" for n in range(192)))
-        took = measure(lab, "run", "--check", "true", "--jobs", "64", "--budget", "1000")
+        took = measure(lab, "run", "--check", "true", "--review", "never", "--jobs", "64", "--budget", "1000")
         row("64 workers, 192 tasks of 20 s: time", f"{took.seconds:.0f} s")
         row("  the runner's CPU, in all and for each task", f"{took.cpu:.1f} s", f"{took.cpu / 192 * 1000:.0f} ms")
         row("  peak memory", f"{took.megabytes:.0f} MB")

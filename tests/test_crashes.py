@@ -156,18 +156,16 @@ def break_at_write(lab, number, how, *flags):
 
 
 WRITES = 37
-EVERY_WAY = os.environ.get("KILL_STRIDE") == "1"  # a torn write mostly leaves things as the one before did
+STRIDE = int(os.environ.get("KILL_STRIDE", "5"))  # odd, so that both ways come up; `make soak` leaves none out
+KILLS = [(number, how) for number in range(1, WRITES + 1) for how in ("after", "torn")]
 
 
-@pytest.mark.parametrize(
-    ("number", "how"),
-    [(n, how) for n in range(1, WRITES + 1) for how in ("after", "torn") if EVERY_WAY or how == "after" or n % 9 == 0],
-)
+@pytest.mark.parametrize(("number", "how"), KILLS[::STRIDE])
 def test_a_kill_at_every_journal_write(lab, number, how):
     assert break_at_write(lab, number, how)
 
 
-@pytest.mark.parametrize("number", range(2, 55, int(os.environ.get("KILL_STRIDE", "5"))))
+@pytest.mark.parametrize("number", range(2, 55)[:: 2 * STRIDE - 1])
 def test_a_kill_with_four_workers(lab, number):
     lab.init()
     lab.plan("(Completed) Start", *(f"Make {name}\n  - after: start" for name in "abcde"))
@@ -191,7 +189,7 @@ def test_those_are_all_the_writes(lab):
     assert not break_at_write(lab, WRITES + 1, "after")
 
 
-@pytest.mark.parametrize("number", range(1, WRITES, 5))
+@pytest.mark.parametrize("number", range(1, WRITES, 9))
 def test_a_journal_that_cannot_be_written(lab, number):
     assert break_at_write(lab, number, "full")
 

@@ -10,7 +10,9 @@ def test_it_is_refused_as_its_own_reviewer_before_it_runs(lab):
     assert not lab.exists("a")
 
 
-@pytest.mark.parametrize("checks", [(), ("--check", "false")], ids=["no check", "a check that never passed"])
+@pytest.mark.parametrize(
+    "checks", [(), ("--check", "false", "--allow-failing-check")], ids=["no check", "a check that never passed"]
+)
 def test_an_exit_code_alone_completes_nothing(lab, checks):
     lab("run", "--agent-command", "touch a", *UNREVIEWED, *checks).expect(1, "only an exit code")
     assert lab.subjects() == ["Start"] and len(lab.kept_refs()) == 1
@@ -18,7 +20,7 @@ def test_an_exit_code_alone_completes_nothing(lab, checks):
 
 def test_a_check_is_enough_and_silence_is_no_hang_and_no_key_comes_unasked(lab):
     command = "sleep 4; env > a"
-    flags = ("--check", "test -e a", "--idle-timeout", "3s", "--model", "mine")
+    flags = ("--check", "test -e a", "--allow-failing-check", "--idle-timeout", "3s", "--model", "mine")
     lab("run", "--agent-command", command, *UNREVIEWED, *flags).expect(0)
     assert "NIGHTLOOP_MODEL=mine" in lab.git("show", "HEAD:a") and "made-up" not in lab.read("a")
 

@@ -98,8 +98,9 @@ def test_a_test_that_brings_its_process_down(record):
     assert recorded.code == 0
     assert recorded.results.failed == {"tests/api.rs::b"}
     assert recorded.results.passed == {"tests/api.rs::a", "tests/next.rs::d"}
-    # With several threads, the harness does not say which tests have started.
-    assert record("cargo test -- --test-threads 2").outcomes["tests/api.rs"] == "broken"
+    # With several threads the harness does not say which tests have started, so it may be the file that is named.
+    outcomes = record("cargo test -- --test-threads 2").outcomes
+    assert outcomes.get("tests/api.rs") == "broken" or outcomes["tests/api.rs::b"] in ("failed", "broken")
 
 
 def test_a_server_that_a_test_leaves_does_not_hold_the_check_up(record):
