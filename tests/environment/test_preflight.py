@@ -192,3 +192,10 @@ def test_saved_flags_add_up_and_leave_the_rest_of_the_users_file_alone(lab):
     saved = {"check": [check], "copy": [".env", "generated"], "timeout": "90 s"}
     assert tomllib.loads(text)["projects"] == {str(lab.project): saved}
     assert lab.git("status", "--porcelain") == ""
+
+
+def test_a_manifest_that_cannot_be_parsed_is_named_as_the_cause(lab):
+    lab.init({"package.json": '{"scripts": {"test": "mocha"},}', "test/a.js": ""})
+    lab.plan("Write a")
+    lab("run").expect(2, "package.json cannot be read", "line 1 column")
+    assert not lab.model.requests

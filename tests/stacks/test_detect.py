@@ -272,6 +272,12 @@ def test_a_malformed_manifest_does_no_harm(recipe, name, text):
     assert recipe(GO | {name: text}).checks == ("go test ./...",)
 
 
+def test_a_manifest_that_cannot_be_parsed_is_named_unless_it_is_only_test_data(recipe):
+    broken = {"web/package.json": '{"a": 1,}', "pyproject.toml": "a =", "tests/package.json": "{"}
+    found = recipe(GO | broken | {"package.json": "{}"})
+    assert [each.split()[0] for each in found.malformed] == ["pyproject.toml", "web/package.json"]
+
+
 def test_a_pipe_is_not_read(recipe, tmp_path):
     os.mkfifo(tmp_path / "package.json")
     assert not recipe({}).checks

@@ -33,6 +33,7 @@ class Preflight:
             f"{each.needed_by} needs `{each.program}`. {lacks_program(each.program, self._diagnosis.sandbox)}"
             for each in recipe.missing
         ]
+        lacking += recipe.malformed
         if environment.is_detected and recipe.has_tests and not recipe.runs_tests and not tasks_have_checks:
             remedy = "Name the command with --check CMD, or pass --no-check to let a reviewer alone judge."
             raise Problem("This project has tests, but no way to run them was found.", "\n".join([*lacking, remedy]))

@@ -6,7 +6,7 @@ import shlex
 
 from msgspec import structs
 
-from nightloop.environment.stacks.folder import Folder, folder_of
+from nightloop.environment.stacks.folder import MOST_FILES_READ, Folder, folder_of
 from nightloop.environment.stacks.python import Python
 from nightloop.environment.stacks.python_tests import find_tests
 from nightloop.environment.stacks.recipe import Available, Install, Missing, Recipe
@@ -39,7 +39,13 @@ def detect(project: Project, available: Available) -> Recipe:
     found.sort(key=lambda each: each[0] != "")
     joined = _join([_from_top(project, name, recipe) for name, recipe in found])
     has_tests = joined.has_tests or bool(top.own(_OTHER_TESTS) or find_tests(top))
-    return structs.replace(joined, has_tests=has_tests)
+    return structs.replace(joined, has_tests=has_tests, malformed=_malformed(top))
+
+
+def _malformed(top: Folder) -> tuple[str, ...]:
+    manifests = top.own(r"([^/]+/){0,2}(package\.json|pyproject\.toml)")
+    errors = {name: top.syntax_error(name) for name in manifests[:MOST_FILES_READ] if not _ASIDE.search(name)}
+    return tuple(f"{name} cannot be read: {error}. Correct it." for name, error in errors.items() if error)
 
 
 def _recipes(stack: Stack, top: Folder) -> dict[str, Recipe]:

@@ -76,6 +76,15 @@ class Folder(Struct, frozen=True):
     def json(self, name: str) -> dict[str, Any]:
         return _parsed(json.loads, self.text(name))
 
+    def syntax_error(self, name: str) -> str:
+        """Why a JSON or TOML file reads as empty; empty if it is well-formed."""
+        parse = json.loads if name.endswith(".json") else tomllib.loads
+        try:
+            parse(self.text(name))
+        except (ValueError, RecursionError) as error:
+            return str(error)
+        return ""
+
     def has_usable(self, dependencies: str) -> bool:
         """Whether the user's own folder of that name comes along."""
         path = self.path / dependencies

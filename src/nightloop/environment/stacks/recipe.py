@@ -40,3 +40,4 @@ class Recipe(Struct, frozen=True, kw_only=True):
     has_tests: bool = False  # by the project's files, whether or not a check can run them
     runs_tests: bool = False  # whether one of the checks does
     missing: tuple[Missing, ...] = ()  # what kept a stack from being used
+    malformed: tuple[str, ...] = ()  # a sentence on each manifest that cannot be parsed
