@@ -1,6 +1,9 @@
+import json
 import re
 
 import pytest
+
+from nightloop.verify.test_results.guest.wrappers import cargo
 
 
 def manifest(name, more=""):
@@ -98,9 +101,29 @@ def test_a_test_that_brings_its_process_down(record):
     assert recorded.code == 0
     assert recorded.results.failed == {"tests/api.rs::b"}
     assert recorded.results.passed == {"tests/api.rs::a", "tests/next.rs::d"}
-    # With several threads the harness does not say which tests have started, so it may be the file that is named.
-    outcomes = record("cargo test -- --test-threads 2").outcomes
-    assert outcomes.get("tests/api.rs") == "broken" or outcomes["tests/api.rs::b"] in ("failed", "broken")
+    # With several threads, the harness does not say which tests have started.
+    assert record("cargo test -- --test-threads 2").outcomes["tests/api.rs"] == "broken"
+
+
+def test_a_crash_is_named_when_the_next_target_starts_on_its_line(monkeypatch):
+    """A real run does this only when the machine is too busy to read the two apart."""
+    monkeypatch.setattr(cargo, "streams_are_one", lambda: True)
+    monkeypatch.setenv("NIGHTLOOP_TESTS_ROOT", "/project")
+    wrapper = cargo.Cargo(cargo.CargoArguments(["test", "--", "--test-threads", "1"], keep_going=False))
+    wrapper.note = lambda record: None
+    programs = {name: f"{name}-{'0' * 16}" for name in ("api", "next")}
+    built = [
+        {"reason": "compiler-artifact", "target": {"src_path": f"/{name}.rs"}, "executable": program}
+        for name, program in programs.items()
+    ]
+    for line in (
+        *map(json.dumps, [*built, {"reason": "build-finished", "success": True}]),
+        f"     Running api.rs ({programs['api']})",
+        "running 1 test",
+        f"test b ...      Running next.rs ({programs['next']})",
+    ):
+        wrapper.read(f"{line}\n", cargo.STDOUT)
+    assert [record.id for record in wrapper.finish(0) if record.failed] == ["/api.rs::b"]
 
 
 def test_a_server_that_a_test_leaves_does_not_hold_the_check_up(record):

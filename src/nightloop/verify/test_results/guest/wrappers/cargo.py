@@ -136,6 +136,7 @@ class Cargo(Wrapper):
             return False
         self._announced.append(self._built.pop(known[0]))
         if self._in_order:
+            self._read_tests(text[: announcement.start()])  # it may name the test that crashed
             self._current = len(self._announced) - 1
         return True
 
