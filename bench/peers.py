@@ -1,4 +1,4 @@
-"""nightloop, with its sandbox and a check, beside ralphy-cli and a shell loop, which have neither."""
+"""nightloop, with its sandbox, a check and a review, beside ralphy-cli and a shell loop, which have none."""
 
 import json
 import random
