@@ -18,8 +18,8 @@ from rich.text import Text
 
 ROOT = Path(__file__).resolve().parent.parent
 IMAGES = ROOT / "docs/images"
-COLUMNS = 88
-MID_RUN = r"Describe both.* working .*\n.*Write README"
+COLUMNS = 104
+MID_RUN = r"Describe the.* working .*\n.*Write README"
 THEME = TerminalTheme(
     (22, 24, 30),
     (228, 230, 235),
