@@ -81,12 +81,15 @@ class Blame:
             checker.notice("warning", f"Flaky: `{command}` failed, then passed on the same files.")
         self.flaky |= tests
 
+    def has_working_check(self, baseline: Evidence) -> bool:
+        return any(run.works for command, run in baseline.checks.items() if command in self.checks)
+
     def require_a_working_check(self, worked: bool, baseline: Evidence) -> None:
-        runs = [baseline.checks[command] for command in self.checks]
-        if worked and not any(run.works for run in runs):
+        if worked and not self.has_working_check(baseline):
+            first = baseline.checks[self.checks[0]]
             raise Problem(
-                f"`{runs[0].command}` has stopped working, even without a task's change, so nothing can be verified."
-                f"\n{gist(runs[0].output, 8)}".strip(),
+                f"`{first.command}` has stopped working, even without a task's change, so nothing can be verified."
+                f"\n{gist(first.output, 8)}".strip(),
                 "Put that right, then run the same command to carry on: no work is lost.",
             )
 
@@ -104,7 +107,7 @@ class Blame:
         if earlier.results.ran and not run.results.ran and run.code == 0:
             run = replace(run, code=1, output=f"{run.output}\nIt ran no tests.")
         # The baseline stays as it was if the run stops here, so that a resumed run still expects the check to work.
-        worked = any(baseline.checks[each].works for each in self.checks)
+        worked = self.has_working_check(baseline)
         self.require_a_working_check(worked, Evidence(checks=baseline.checks | {command: run}))
         _report_breakage(candidate.checker, earlier, run)
         # A test whose id is new at every run can never be missed.

@@ -25,7 +25,7 @@ class Checks(Gate):
         self._rewrites = Rewrites()
 
     async def measure(self, checker: Checker, tip: Position, baseline: Evidence) -> None:
-        worked = any(baseline.checks[command].works for command in self.commands if command in baseline.checks)
+        worked = self._blame.has_working_check(baseline)
         baseline.checks = {}
         if not checker.workspace.is_copy and any(task.work for task in checker.journal.state.running.values()):
             # The folder holds work that has not been judged, so nothing that fails there can be excused.

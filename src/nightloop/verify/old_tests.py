@@ -22,8 +22,7 @@ class OldTests(Gate):
         if not restored:
             return
         names = some(sorted(restored), 10)
-        can_run = any(candidate.baseline.checks[command].works for command in self._blame.checks)
-        if not can_run or not candidate.checker.workspace.is_copy:
+        if not self._blame.has_working_check(candidate.baseline) or not candidate.checker.workspace.is_copy:
             await _report_untried(candidate, sorted(restored))
             return
         deleted = [path for path in tests if not paths[path].new.exists]
